@@ -1,0 +1,1 @@
+//! The hostile world, and a model of each protocol in it.

@@ -1,0 +1,15 @@
+//! What the protocols run on: small traits, and their implementations.
+
+mod error;
+mod kind;
+mod read;
+#[doc(hidden)]
+pub mod server;
+mod write;
+
+pub use error::{Error, ErrorKind};
+pub use kind::Kind;
+pub use read::{
+    ContinueToken, Item, ListRequest, Page, Source, Undecodable, Watch, WatchEvent, WatchRequest,
+};
+pub use write::{Api, Patch, Preconditions, Propagation};

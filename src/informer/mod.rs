@@ -1,0 +1,1 @@
+//! The informer protocol.
