@@ -1,6 +1,9 @@
 use std::fmt;
 use std::sync::Arc;
 
+use super::{Error, ErrorKind};
+use crate::Key;
+
 /// A kind of object that a server serves. It prints as `apps/v1/Deployment`.
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Kind {
@@ -47,6 +50,20 @@ impl Kind {
     /// Whether its objects live in namespaces.
     pub fn is_namespaced(&self) -> bool {
         self.namespaced
+    }
+
+    /// Refuses a key that no object of this kind can have, so that it is never read as absent.
+    pub(crate) fn validate(&self, key: &Key) -> Result<(), Error> {
+        let malformed = |part: &str| matches!(part, "" | "." | "..") || part.contains(['/', '%']);
+        let problem = match key.namespace() {
+            None if self.namespaced => "needs a namespace",
+            Some(_) if !self.namespaced => "is at cluster scope, and cannot have a namespace",
+            Some(namespace) if malformed(namespace) => "has a malformed namespace",
+            _ if malformed(key.name()) => "has a malformed name",
+            _ => return Ok(()),
+        };
+        let message = format!("{self} \"{key}\" {problem}");
+        Err(Error::new(ErrorKind::Invalid, message))
     }
 }
 

@@ -1,7 +1,9 @@
 //! What the protocols run on: small traits, and their implementations.
 
+mod draft;
 mod error;
 mod kind;
+pub mod memory;
 mod read;
 #[doc(hidden)]
 pub mod server;

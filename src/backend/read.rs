@@ -121,6 +121,12 @@ impl Undecodable {
     }
 }
 
+impl From<Box<Undecodable>> for Error {
+    fn from(object: Box<Undecodable>) -> Self {
+        Self::new(super::ErrorKind::Undecodable, object.to_string())
+    }
+}
+
 /// Asks for a watch.
 #[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]

@@ -22,6 +22,9 @@ pub trait Body: Clone + PartialEq {
 
     /// Sets the finalizers `orphan` and `foregroundDeletion` as a delete with this policy does.
     fn set_propagation(&mut self, _propagation: Propagation) {}
+
+    /// Called as the body is stored, for one that holds a copy of its UID and version.
+    fn stamp(&mut self, _uid: &Uid, _version: &Version) {}
 }
 
 impl Body for () {}
@@ -108,11 +111,16 @@ impl<K: Clone + Ord, T: Body> Server<K, T> {
     }
 
     pub fn create(&mut self, key: K, body: T) -> Result<Stored<T>, Refusal> {
+        let created = self.create_as(key, Uid::from_number(self.next_uid), body)?;
+        self.next_uid += 1;
+        Ok(created)
+    }
+
+    /// Creates an object under the caller's UID, so that several servers can share one series.
+    pub fn create_as(&mut self, key: K, uid: Uid, body: T) -> Result<Stored<T>, Refusal> {
         if self.objects.contains_key(&key) {
             return Err(Refusal::AlreadyExists);
         }
-        let uid = Uid::from_number(self.next_uid);
-        self.next_uid += 1;
         let object = Stored {
             uid,
             version: Version::default(),
@@ -150,14 +158,31 @@ impl<K: Clone + Ord, T: Body> Server<K, T> {
         preconditions: &Preconditions,
         propagation: Propagation,
     ) -> Result<Option<Stored<T>>, Refusal> {
+        self.delete_with(key, preconditions, |body| body.set_propagation(propagation))
+    }
+
+    /// As [`Server::delete`], where `prepare` sets the propagation and whatever else a delete does.
+    pub fn delete_with(
+        &mut self,
+        key: &K,
+        preconditions: &Preconditions,
+        prepare: impl FnOnce(&mut T),
+    ) -> Result<Option<Stored<T>>, Refusal> {
         let mut object = self.matching(key, preconditions)?.clone();
         object.deleting = true;
-        object.body.set_propagation(propagation);
+        prepare(&mut object.body);
         if object.body.has_finalizers() {
             return Ok(Some(self.put(key.clone(), object)));
         }
         self.remove(key);
         Ok(None)
+    }
+
+    /// Removes every object, whatever its finalizers.
+    pub fn remove_all(&mut self) {
+        while let Some(key) = self.objects.keys().next().cloned() {
+            self.remove(&key);
+        }
     }
 
     /// The objects as they were at `version`, in order of key, from `start` on.
@@ -166,16 +191,17 @@ impl<K: Clone + Ord, T: Body> Server<K, T> {
         version: &Version,
         start: Bound<&K>,
     ) -> Result<impl Iterator<Item = (&'a K, &'a Stored<T>)> + use<'a, K, T>, Refusal> {
-        let mut earlier = BTreeMap::new();
-        for change in self.changes_after(version)?.rev() {
-            earlier.insert(&change.key, change.before.as_ref());
-        }
         let wanted = |key: &K| match start {
             Bound::Included(start) => key >= start,
             Bound::Excluded(start) => key > start,
             Bound::Unbounded => true,
         };
-        earlier.retain(|key, _| wanted(key));
+        let mut earlier = BTreeMap::new();
+        for change in self.changes_after(version)?.rev() {
+            if wanted(&change.key) {
+                earlier.insert(&change.key, change.before.as_ref());
+            }
+        }
         let mut earlier = earlier.into_iter().peekable();
         let mut current = self.objects.range((start, Bound::Unbounded)).peekable();
         Ok(std::iter::from_fn(move || {
@@ -242,6 +268,7 @@ impl<K: Clone + Ord, T: Body> Server<K, T> {
     fn put(&mut self, key: K, mut object: Stored<T>) -> Stored<T> {
         if self.objects.get(&key) != Some(&object) {
             object.version = self.issue_version();
+            object.body.stamp(&object.uid, &object.version);
             let before = self.objects.insert(key.clone(), object.clone());
             self.history.push_back(Change {
                 key,

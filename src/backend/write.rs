@@ -171,6 +171,15 @@ impl Patch {
         self.status
     }
 
+    /// Refuses a patch that would replace the whole object, or its whole metadata.
+    pub(crate) fn validate(&self, key: &Key) -> Result<(), Error> {
+        if self.document.is_object() && self.document.get("metadata").is_none_or(Value::is_object) {
+            return Ok(());
+        }
+        let message = format!("a patch of {key}, and its metadata, must be JSON objects");
+        Err(Error::new(ErrorKind::Invalid, message))
+    }
+
     pub(crate) fn set(mut self, path: &[&str], value: Value) -> Self {
         let mut place = &mut self.document;
         for field in path {
