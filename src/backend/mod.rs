@@ -3,6 +3,8 @@
 mod draft;
 mod error;
 mod kind;
+#[cfg(feature = "kube")]
+pub mod kube;
 pub mod memory;
 mod read;
 #[doc(hidden)]
