@@ -1,0 +1,4 @@
+//! The kube backend on a real API server, and the likeness of the pure server to it.
+#![cfg(feature = "kube")]
+
+mod testbed;
