@@ -2,9 +2,12 @@
 
 mod draft;
 mod error;
+#[cfg(feature = "etcd")]
+pub mod etcd;
 mod kind;
 #[cfg(feature = "kube")]
 pub mod kube;
+pub mod kv;
 pub mod memory;
 mod read;
 #[doc(hidden)]

@@ -1,15 +1,13 @@
 use std::fmt;
-use std::future::pending;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::{Direct, Fault, Faults, Requests, Verb, watch};
+use super::{Direct, Faults, Requests, Verb, watch, wire};
 use crate::backend::{
-    self, Error, ErrorKind, Kind, ListRequest, Page, Patch, Preconditions, Propagation, Source,
-    Watch, WatchRequest,
+    self, Error, Kind, ListRequest, Page, Patch, Preconditions, Propagation, Source, Watch,
+    WatchRequest,
 };
 use crate::{Clock, Key, Object};
 
@@ -61,84 +59,13 @@ impl<K> Api<K> {
 }
 
 impl<K: Object> Api<K> {
-    /// Carries a request to the server and its reply back, through the connection's faults.
     async fn send<T: Send + 'static>(
         &self,
         verb: Verb,
         serve: impl FnOnce(&Direct<K>) -> Result<T, Error> + Send + 'static,
     ) -> Result<T, Error> {
         let Direct { cluster, kind, .. } = &self.0;
-        let (latency, fault) = cluster.connection.update(|link| link.admit(kind, verb));
-        let failed = |cause, what: &str| Error::new(cause, format!("{verb} {kind}: {what}"));
-        let lost = || failed(ErrorKind::Unknown, "the connection was lost (injected)");
-        let leg = latency / 2;
-        let (reply, way_back) = match fault {
-            None => (self.deliver(verb, leg, serve).await, leg),
-            Some(Fault::Delay(delay)) => {
-                let way_there = leg.saturating_add(delay);
-                (self.deliver(verb, way_there, serve).await, leg)
-            }
-            Some(Fault::DelayReply(delay)) => {
-                let way_back = leg.saturating_add(delay);
-                (self.deliver(verb, leg, serve).await, way_back)
-            }
-            Some(Fault::LoseReply) => {
-                drop(self.deliver(verb, leg, serve).await);
-                (Err(lost()), leg)
-            }
-            Some(Fault::LandLate(delay)) => {
-                self.detach(leg.saturating_add(delay), serve);
-                (Err(lost()), latency)
-            }
-            Some(Fault::LoseRequest) => (Err(lost()), latency),
-            Some(Fault::Reject(cause)) => (
-                Err(failed(cause, &format!("{cause:?} (injected)"))),
-                latency,
-            ),
-            Some(Fault::Throttle(delay)) => {
-                let error = failed(ErrorKind::Unavailable, "too many requests (injected)");
-                (Err(error.with_retry_after(delay)), latency)
-            }
-            Some(Fault::Hang) => pending().await,
-        };
-        travel(way_back).await;
-        reply
-    }
-
-    async fn deliver<T: Send + 'static>(
-        &self,
-        verb: Verb,
-        delay: Duration,
-        serve: impl FnOnce(&Direct<K>) -> Result<T, Error> + Send + 'static,
-    ) -> Result<T, Error> {
-        if delay.is_zero() || !verb.is_write() {
-            travel(delay).await;
-            return serve(&self.0);
-        }
-        let ended = |error| Error::new(ErrorKind::Unknown, format!("{verb} ended early: {error}"));
-        self.detach(delay, serve).await.map_err(ended)?
-    }
-
-    /// A write on its way lands even if its sender is dropped.
-    fn detach<T: Send + 'static>(
-        &self,
-        delay: Duration,
-        serve: impl FnOnce(&Direct<K>) -> T + Send + 'static,
-    ) -> tokio::task::JoinHandle<T> {
-        let (direct, arrival) = (self.direct(), tokio::time::sleep(delay));
-        tokio::spawn(async move {
-            arrival.await;
-            serve(&direct)
-        })
-    }
-}
-
-/// Always lets other tasks run, as a network would.
-async fn travel(delay: Duration) {
-    if delay.is_zero() {
-        tokio::task::yield_now().await;
-    } else {
-        tokio::time::sleep(delay).await;
+        wire::send(&cluster.connection, kind, verb, &self.0, serve).await
     }
 }
 

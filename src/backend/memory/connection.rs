@@ -23,11 +23,17 @@ pub enum Verb {
     Patch,
     /// Deletes an object.
     Delete,
+    /// Starts a lease in a [`KvStore`](super::KvStore).
+    Grant,
+    /// Renews a lease.
+    Renew,
+    /// Ends a lease.
+    Revoke,
 }
 
 impl Verb {
     pub(super) fn is_write(self) -> bool {
-        matches!(self, Self::Create | Self::Patch | Self::Delete)
+        !matches!(self, Self::Get | Self::List | Self::Watch)
     }
 }
 
@@ -47,7 +53,7 @@ impl Requests {
         self.0.get(&verb).copied().unwrap_or(0)
     }
 
-    /// The creates, patches and deletes.
+    /// All but the gets, lists and watches.
     pub fn writes(&self) -> u64 {
         let writes = self.0.iter().filter(|(verb, _)| verb.is_write());
         writes.map(|(_, count)| count).sum()
@@ -195,7 +201,7 @@ impl Chance {
         let own = match verb {
             Verb::List | Verb::Watch => Fault::Reject(ErrorKind::Expired),
             Verb::Get => Fault::LoseReply,
-            Verb::Create | Verb::Patch | Verb::Delete => Fault::LandLate(delay),
+            _ => Fault::LandLate(delay),
         };
         self.random.choice([
             own,

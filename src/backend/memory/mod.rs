@@ -29,6 +29,8 @@
 //!
 //! It has no schemas, admission or controllers: namespaces need not exist, nothing collects
 //! dependents, and a create or a merge patch may write `status` too.
+//!
+//! A [`KvStore`] stands in for etcd in the same way, for [`locks`](crate::locks).
 
 mod api;
 mod change;
@@ -37,9 +39,11 @@ mod connection;
 mod direct;
 mod document;
 mod faults;
+mod kv;
 mod selector;
 mod table;
 mod watch;
+mod wire;
 
 pub use api::Api;
 pub use change::Change;
@@ -47,3 +51,4 @@ pub use cluster::Cluster;
 pub use connection::{Requests, Verb};
 pub use direct::Direct;
 pub use faults::{Fault, Faults};
+pub use kv::KvStore;

@@ -1,0 +1,298 @@
+//! A [`Store`] on a real etcd, through the crate `etcd-client`.
+//!
+//! The endpoints, TLS and authentication are those of the client that it is given.
+//!
+//! ```no_run
+//! use tenure::backend::etcd::Etcd;
+//! use tenure::backend::etcd::client::{Certificate, ConnectOptions, TlsOptions};
+//!
+//! # async fn connect() -> Result<(), Box<dyn std::error::Error>> {
+//! let authority = Certificate::from_pem(std::fs::read("ca.pem")?);
+//! let options = ConnectOptions::new()
+//!     .with_tls(TlsOptions::new().ca_certificate(authority))
+//!     .with_user("agent", std::env::var("ETCD_PASSWORD")?);
+//! let etcd = Etcd::connect(&["https://127.0.0.1:2379"], options).await?;
+//! # Ok(())
+//! # }
+//! ```
+
+use std::fmt;
+use std::time::Duration;
+
+pub use etcd_client as client;
+use etcd_client::{
+    Client, CompareOp, ConnectOptions, GetOptions, KeyValue, LeaseTimeToLiveOptions, PutOptions,
+    ResponseHeader, SortOrder, SortTarget, TxnOp, TxnOpResponse, WatchFilterType, WatchOptions,
+};
+
+use super::kv::{Compare, Entry, LeaseId, Read, Reply, Revision, Store, Txn, Write};
+use super::{Error, ErrorKind};
+
+const PAGE_SIZE: i64 = 1000;
+
+/// A connection to an etcd cluster. Clones share it.
+#[derive(Clone)]
+pub struct Etcd(Client);
+
+impl Etcd {
+    /// Connects with `options`, and two settings more: an expired token is renewed, and a member
+    /// that has no leader refuses requests and ends watches, so that they move to another.
+    pub async fn connect(
+        endpoints: &[impl AsRef<str>],
+        options: ConnectOptions,
+    ) -> Result<Self, Error> {
+        let options = options
+            .with_auto_token_refresh(true)
+            .with_require_leader(true);
+        let client = Client::connect(endpoints, Some(options)).await;
+        client.map(Self).map_err(failed("connect"))
+    }
+
+    /// Uses a client as it is.
+    pub fn new(client: Client) -> Self {
+        Self(client)
+    }
+
+    /// The client, for requests of your own.
+    pub fn client(&self) -> Client {
+        self.0.clone()
+    }
+
+    /// A page may be larger than gRPC's default limit of 4 MiB.
+    fn kv(&self) -> etcd_client::KvClient {
+        self.0.kv_client().max_decoding_message_size(usize::MAX)
+    }
+}
+
+impl Store for Etcd {
+    async fn txn(&self, txn: Txn) -> Result<Reply, Error> {
+        let read = txn.read.into_iter().map(read_op);
+        let then = read.chain(txn.writes.into_iter().map(write_op));
+        let request = etcd_client::Txn::new()
+            .when(txn.when.into_iter().map(compare).collect::<Vec<_>>())
+            .and_then(then.collect::<Vec<_>>())
+            .or_else(txn.otherwise.into_iter().map(read_op).collect::<Vec<_>>());
+        let response = self.kv().txn(request).await.map_err(failed("txn"))?;
+        let found = match response.op_responses().first_mut() {
+            Some(TxnOpResponse::Get(read)) => read.take_kvs().pop().map(entry),
+            _ => None,
+        };
+        Ok(Reply {
+            succeeded: response.succeeded(),
+            revision: revision(revision_of(response.header())?),
+            found,
+        })
+    }
+
+    async fn list(&self, prefix: &[u8]) -> Result<Vec<Entry>, Error> {
+        let mut entries = Vec::<Entry>::new();
+        // Zero asks for the latest revision, and the first page says which that was.
+        let mut at = 0;
+        loop {
+            let from = match entries.last() {
+                Some(last) => [&last.key[..], &[0]].concat(),
+                None if prefix.is_empty() => vec![0],
+                None => prefix.to_vec(),
+            };
+            let options = GetOptions::new().with_range(end_of(prefix));
+            let options = options.with_limit(PAGE_SIZE).with_revision(at);
+            let page = self.kv().get(from, Some(options)).await;
+            let mut page = page.map_err(failed("list"))?;
+            if at == 0 {
+                at = revision_of(page.header())?;
+            }
+            entries.extend(page.take_kvs().into_iter().map(entry));
+            if !page.more() {
+                return Ok(entries);
+            }
+        }
+    }
+
+    async fn deleted(&self, key: &[u8], seen: Revision) -> Result<(), Error> {
+        // Not from the revision after: etcd 3.4.16 and others drop a deletion at the very revision
+        // of a compaction, and tell a watch that starts there nothing.
+        let options = WatchOptions::new()
+            .with_start_revision(seen.get().cast_signed())
+            .with_filters([WatchFilterType::NoPut]);
+        let watch = self.0.watch_client().watch(key, Some(options)).await;
+        let mut watch = watch.map_err(failed("watch"))?;
+        while let Some(response) = watch.message().await.map_err(failed("watch"))? {
+            if !response.events().is_empty() {
+                return Ok(());
+            }
+            if response.compact_revision() != 0 {
+                let message = format!("etcd watch: revision {seen} has been compacted away");
+                return Err(Error::new(ErrorKind::Expired, message));
+            }
+            if response.canceled() {
+                let reason = response.cancel_reason();
+                let message = format!("etcd watch: it was cancelled: {reason}");
+                return Err(Error::new(ErrorKind::Unavailable, message));
+            }
+        }
+        Err(Error::new(
+            ErrorKind::Unavailable,
+            "etcd watch: it was closed",
+        ))
+    }
+
+    async fn grant(&self, ttl: Duration) -> Result<LeaseId, Error> {
+        let seconds = i64::try_from(ttl.as_nanos().div_ceil(1_000_000_000)).unwrap_or(i64::MAX);
+        let response = self.0.lease_client().grant(seconds, None).await;
+        Ok(lease(response.map_err(failed("grant"))?.id()))
+    }
+
+    async fn renew(&self, lease: LeaseId) -> Result<(), Error> {
+        // Opening the stream sends one renewal, and waits for its answer.
+        let stream = self.0.lease_client().keep_alive(number(lease)).await;
+        stream.map(drop).map_err(failed("renew"))
+    }
+
+    async fn revoke(&self, lease: LeaseId) -> Result<(), Error> {
+        let response = self.0.lease_client().revoke(number(lease)).await;
+        response.map(drop).map_err(failed("revoke"))
+    }
+
+    async fn leased_keys(&self, lease: LeaseId) -> Result<Vec<Vec<u8>>, Error> {
+        let options = Some(LeaseTimeToLiveOptions::new().with_keys());
+        let response = self
+            .0
+            .lease_client()
+            .time_to_live(number(lease), options)
+            .await;
+        let response = response.map_err(failed("read a lease"))?;
+        if response.granted_ttl() == 0 {
+            let message = format!("etcd has no lease {lease}");
+            return Err(Error::new(ErrorKind::NotFound, message));
+        }
+        Ok(response.keys().to_vec())
+    }
+}
+
+impl fmt::Debug for Etcd {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Etcd").finish_non_exhaustive()
+    }
+}
+
+fn compare(compare: Compare) -> etcd_client::Compare {
+    use etcd_client::Compare as Theirs;
+    // A missing key compares as revision 0, which must not pass for one that exists.
+    let exists_at = |at: Revision| at.get().max(1).cast_signed();
+    match compare {
+        Compare::Absent(key) => Theirs::create_revision(key, CompareOp::Equal, 0),
+        Compare::Created(key, at) => Theirs::create_revision(key, CompareOp::Equal, exists_at(at)),
+        Compare::Modified(key, at) => Theirs::mod_revision(key, CompareOp::Equal, exists_at(at)),
+    }
+}
+
+fn read_op(read: Read) -> TxnOp {
+    match read {
+        Read::Key(key) => TxnOp::get(key, None),
+        Read::Newest { prefix, before } => {
+            // Zero means no bound, and no key is created at revision 1.
+            let latest = before.map_or(0, |before| before.get().max(2).cast_signed() - 1);
+            let options = GetOptions::new()
+                .with_prefix()
+                .with_max_create_revision(latest)
+                .with_sort(SortTarget::Create, SortOrder::Descend)
+                .with_limit(1);
+            TxnOp::get(prefix, Some(options))
+        }
+    }
+}
+
+fn write_op(write: Write) -> TxnOp {
+    match write {
+        Write::Put(key, value, lease) => {
+            let options = lease.map(|lease| PutOptions::new().with_lease(number(lease)));
+            TxnOp::put(key, value, options)
+        }
+        Write::Delete(key) => TxnOp::delete(key, None),
+    }
+}
+
+fn entry(stored: KeyValue) -> Entry {
+    let (created, modified) = (stored.create_revision(), stored.mod_revision());
+    let lease = (stored.lease() != 0).then(|| lease(stored.lease()));
+    let (key, value) = stored.into_key_value();
+    Entry {
+        key,
+        value,
+        created: revision(created),
+        modified: revision(modified),
+        lease,
+    }
+}
+
+/// The first key after all that start with `prefix`. To etcd, a zero byte means no end.
+fn end_of(prefix: &[u8]) -> Vec<u8> {
+    match prefix.iter().rposition(|byte| *byte < u8::MAX) {
+        Some(last) => [&prefix[..last], &[prefix[last] + 1]].concat(),
+        None => vec![0],
+    }
+}
+
+fn revision(number: i64) -> Revision {
+    Revision::new(number.cast_unsigned())
+}
+
+fn lease(number: i64) -> LeaseId {
+    LeaseId::new(number.cast_unsigned())
+}
+
+fn number(lease: LeaseId) -> i64 {
+    lease.get().cast_signed()
+}
+
+fn revision_of(header: Option<&ResponseHeader>) -> Result<i64, Error> {
+    let missing = || Error::new(ErrorKind::Undecodable, "etcd's reply has no header");
+    header.map(ResponseHeader::revision).ok_or_else(missing)
+}
+
+/// Only what etcd is known to refuse before or instead of applying counts as a rejection. Above all,
+/// `Unavailable` is also its code for a proposal that timed out and may yet be committed.
+fn failed(request: &'static str) -> impl Fn(etcd_client::Error) -> Error {
+    use etcd_client::Error as Theirs;
+    move |error| {
+        let (kind, mut cause) = match &error {
+            Theirs::GRpcStatus(status) => {
+                let kind = kind_of(status.code().into(), status.message());
+                (kind, status.message().to_owned())
+            }
+            Theirs::LeaseKeepAliveError(cause) if cause == "lease not found" => {
+                (ErrorKind::NotFound, cause.clone())
+            }
+            Theirs::InvalidArgs(_) | Theirs::InvalidUri(_) => {
+                (ErrorKind::Invalid, error.to_string())
+            }
+            _ => (ErrorKind::Unknown, error.to_string()),
+        };
+        let source = match &error {
+            Theirs::GRpcStatus(status) => std::error::Error::source(status),
+            Theirs::TransportError(transport) => std::error::Error::source(transport),
+            _ => None,
+        };
+        if let Some(root) = std::iter::successors(source, |error| error.source()).last() {
+            cause = format!("{cause}: {root}");
+        }
+        Error::new(kind, format!("etcd {request}: {cause}"))
+    }
+}
+
+fn kind_of(grpc_code: i32, message: &str) -> ErrorKind {
+    const INVALID_ARGUMENT: i32 = 3;
+    const PERMISSION_DENIED: i32 = 7;
+    const UNAUTHENTICATED: i32 = 16;
+    match (grpc_code, message.strip_prefix("etcdserver: ")) {
+        (_, Some("requested lease not found")) => ErrorKind::NotFound,
+        (_, Some("mvcc: required revision has been compacted")) => ErrorKind::Expired,
+        (_, Some("too many requests")) => ErrorKind::Unavailable,
+        (PERMISSION_DENIED | UNAUTHENTICATED, _) => ErrorKind::Forbidden,
+        (_, Some("user name is empty" | "authentication failed, invalid user ID or password")) => {
+            ErrorKind::Forbidden
+        }
+        (INVALID_ARGUMENT, _) | (_, Some("too large lease TTL")) => ErrorKind::Invalid,
+        _ => ErrorKind::Unknown,
+    }
+}
