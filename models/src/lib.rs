@@ -1,1 +1,33 @@
-//! The hostile world, and a model of each protocol in it.
+//! Model-checks Kubernetes controllers in a hostile world, and tells each failure as a story.
+//!
+//! - A [`Scenario`] puts pure machines in a [`World`], where requests are delayed, lost, refused
+//!   or land late, processes crash, and time passes.
+//! - Its [`Bounds`] pick the faults, and its [`Property`]s say what must be true.
+//! - A [`Check`] visits every state that the bounds allow, and gives a [`Report`] with a [`Story`]
+//!   for each broken property.
+//!
+//! [`checks`] gives the models of `tenure`'s own protocols, which are scenarios too.
+//!
+//! A pass is exhaustive within the bounds and assumptions. It is not a proof for all sizes.
+
+mod catalogue;
+mod check;
+mod checker;
+mod scenario;
+mod world;
+
+#[cfg(feature = "create")]
+mod create;
+#[cfg(feature = "heartbeat")]
+mod heartbeat;
+#[cfg(feature = "informer")]
+mod informer;
+#[cfg(feature = "locks")]
+mod locks;
+#[cfg(feature = "owners")]
+mod owners;
+
+pub use catalogue::{Depth, checks};
+pub use check::{Check, CheckKind, Limits, PropertyKind, PropertyReport, Report, Story};
+pub use scenario::{Actor, Bounds, Fault, Numbering, Property, Route, Scenario, Steps, Value, Way};
+pub use world::{Flight, NOW, TICK, World};

@@ -1,0 +1,71 @@
+use std::collections::BTreeMap;
+
+use tenure::backend::server::{Body, Change, Server, Stored};
+use tenure::machine::{Visit, Visitor};
+
+/// A watch cache that lags: a place in the server's history. The informer's own models show that
+/// a real cache is one.
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
+pub(crate) struct Cache {
+    seen: usize,
+}
+
+impl Cache {
+    /// A cache that has just listed.
+    pub(crate) fn fresh<K: Clone + Ord, T: Body>(server: &Server<K, T>) -> Self {
+        Self {
+            seen: server.history().len(),
+        }
+    }
+
+    /// How many changes it has not seen.
+    pub(crate) fn lag<K: Clone + Ord, T: Body>(self, server: &Server<K, T>) -> usize {
+        server.history().len() - self.seen
+    }
+
+    /// Takes in the next change, if there is one.
+    pub(crate) fn advance<'a, K: Clone + Ord, T: Body>(
+        &mut self,
+        server: &'a Server<K, T>,
+    ) -> Option<&'a Change<K, T>> {
+        let change = server.history().get(self.seen)?;
+        self.seen += 1;
+        Some(change)
+    }
+
+    pub(crate) fn get<'a, K: Clone + Ord, T: Body>(
+        self,
+        server: &'a Server<K, T>,
+        key: &K,
+    ) -> Option<&'a Stored<T>> {
+        let mut unseen = server.history().range(self.seen..);
+        match unseen.find(|change| change.key == *key) {
+            Some(change) => change.before.as_ref(),
+            None => server.get(key),
+        }
+    }
+
+    pub(crate) fn objects<K: Clone + Ord, T: Body>(
+        self,
+        server: &Server<K, T>,
+    ) -> BTreeMap<&K, &Stored<T>> {
+        let unseen = server.history().range(self.seen..);
+        let keys = (server.objects().keys()).chain(unseen.map(|change| &change.key));
+        keys.filter_map(|key| Some((key, self.get(server, key)?)))
+            .collect()
+    }
+
+    /// Forgets the history that all of a server's caches have seen. Call it from `tidy`.
+    pub(crate) fn trim<K: Clone + Ord, T: Body>(server: &mut Server<K, T>, caches: &mut [Self]) {
+        let slowest = caches.iter().map(|cache| cache.seen).min();
+        let seen_by_all = slowest.unwrap_or(server.history().len());
+        server.compact_oldest(seen_by_all);
+        for cache in caches {
+            cache.seen -= seen_by_all;
+        }
+    }
+}
+
+impl Visit for Cache {
+    fn visit(&mut self, _: &mut dyn Visitor) {}
+}
