@@ -1,9 +1,10 @@
 //! A hash table of values that carry their own keys, so that no key is allocated or hashed twice.
 #![allow(missing_docs)]
 
-use std::hash::{BuildHasher, Hash, Hasher};
+use std::hash::{Hash, Hasher};
 
 use hashbrown::HashTable;
+use smallvec::SmallVec;
 
 /// A value that has a key.
 pub trait Keyed {
@@ -84,11 +85,11 @@ impl<T: Keyed + PartialEq> PartialEq for Table<T> {
 
 impl<T: Keyed + Eq> Eq for Table<T> {}
 
-impl<T: Hash> Hash for Table<T> {
+impl<T: Keyed + Hash> Hash for Table<T> {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        let hasher = foldhash::quality::FixedState::default();
-        let hashes = self.0.iter().map(|held| hasher.hash_one(held));
-        state.write_u64(hashes.fold(0, u64::wrapping_add));
+        let mut sorted: SmallVec<[&T; 4]> = self.iter().collect();
+        sorted.sort_unstable_by_key(|held| held.key());
+        sorted.hash(state);
     }
 }
 
