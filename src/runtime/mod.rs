@@ -4,10 +4,12 @@ mod backoff;
 mod clock;
 pub(crate) mod config;
 mod panic;
+mod rate_limit;
 mod task;
 
 pub use backoff::Backoff;
 pub use clock::Clock;
 pub use config::{ConfigError, parse_duration};
 pub use panic::Panic;
+pub(crate) use rate_limit::RateLimit;
 pub(crate) use task::{Stop, Task};
