@@ -1,0 +1,128 @@
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::record;
+use crate::runtime::config::{duration, positive, require};
+use crate::{Backoff, ConfigError};
+
+/// Settings of holders and collectors.
+///
+/// Give both the same one: they must agree on [the mark's annotation](Self::with_annotation).
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub(super) annotation: String,
+    #[serde(with = "duration")]
+    pub(super) interval: Duration,
+    #[serde(with = "duration")]
+    pub(super) timeout: Duration,
+    pub(super) rate_limit: u32,
+    #[serde(with = "duration")]
+    pub(super) rate_interval: Duration,
+    pub(super) dry_run: bool,
+    pub(super) page_size: u32,
+    pub(super) concurrency: usize,
+    #[serde(with = "duration")]
+    pub(super) request_timeout: Duration,
+    pub(super) backoff: Backoff,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            annotation: record::MARK.to_owned(),
+            interval: Duration::from_mins(15),
+            timeout: Duration::from_mins(30),
+            rate_limit: 2500,
+            rate_interval: Duration::from_mins(1),
+            dry_run: false,
+            page_size: 500,
+            concurrency: 16,
+            request_timeout: Duration::from_secs(30),
+            backoff: Backoff::default(),
+        }
+    }
+}
+
+impl Config {
+    /// The annotation that holds the mark. The default is `tenure.dev/heartbeat`.
+    #[must_use]
+    pub fn with_annotation(mut self, name: impl Into<String>) -> Self {
+        self.annotation = name.into();
+        self
+    }
+
+    /// The pause between a collector's rounds. The default is 15 minutes.
+    #[must_use]
+    pub fn with_interval(mut self, interval: Duration) -> Self {
+        self.interval = interval;
+        self
+    }
+
+    /// The age past which a mark allows a delete. The default is 30 minutes.
+    #[must_use]
+    pub fn with_timeout(mut self, timeout: Duration) -> Self {
+        self.timeout = timeout;
+        self
+    }
+
+    /// Lets a collector send at most `deletes` in any `interval`. The default is 2,500 a minute.
+    #[must_use]
+    pub fn with_rate_limit(mut self, deletes: u32, interval: Duration) -> Self {
+        self.rate_limit = deletes;
+        self.rate_interval = interval;
+        self
+    }
+
+    /// Makes a collector report what it would do, and write nothing, not even marks.
+    #[must_use]
+    pub fn with_dry_run(mut self, dry_run: bool) -> Self {
+        self.dry_run = dry_run;
+        self
+    }
+
+    /// How many objects a list asks for at a time. The default is 500.
+    #[must_use]
+    pub fn with_page_size(mut self, objects: u32) -> Self {
+        self.page_size = objects;
+        self
+    }
+
+    /// The most requests in flight at once. The default is 16.
+    #[must_use]
+    pub fn with_concurrency(mut self, requests: usize) -> Self {
+        self.concurrency = requests;
+        self
+    }
+
+    /// How long a request, or a clean-up, may take. The default is 30 seconds.
+    #[must_use]
+    pub fn with_request_timeout(mut self, timeout: Duration) -> Self {
+        self.request_timeout = timeout;
+        self
+    }
+
+    /// The delays between retries.
+    #[must_use]
+    pub fn with_backoff(mut self, backoff: Backoff) -> Self {
+        self.backoff = backoff;
+        self
+    }
+
+    pub(super) fn validate(&self) -> Result<(), ConfigError> {
+        require(
+            record::is_annotation_name(&self.annotation),
+            "annotation",
+            "must be an annotation's name, such as `example.com/heartbeat`",
+        )?;
+        positive("interval", self.interval)?;
+        positive("timeout", self.timeout)?;
+        positive("rate_limit", self.rate_limit)?;
+        positive("rate_interval", self.rate_interval)?;
+        positive("page_size", self.page_size)?;
+        positive("concurrency", self.concurrency)?;
+        positive("request_timeout", self.request_timeout)?;
+        self.backoff.validate()
+    }
+}
