@@ -169,10 +169,16 @@ impl<K: Clone + Ord, T: Body> Server<K, T> {
         prepare: impl FnOnce(&mut T),
     ) -> Result<Option<Stored<T>>, Refusal> {
         let mut object = self.matching(key, preconditions)?.clone();
+        let had_finalizers = object.body.has_finalizers();
         object.deleting = true;
         prepare(&mut object.body);
         if object.body.has_finalizers() {
             return Ok(Some(self.put(key.clone(), object)));
+        }
+        // When the policy itself takes the last finalizer away, kube-apiserver compares the object's
+        // version with an empty one, so this delete fails however often it is tried.
+        if had_finalizers && preconditions.version.is_some() {
+            return Err(Refusal::Conflict);
         }
         self.remove(key);
         Ok(None)
@@ -254,7 +260,8 @@ impl<K: Clone + Ord, T: Body> Server<K, T> {
             .partition_point(|change| change.version <= *version)
     }
 
-    fn matching(&self, key: &K, preconditions: &Preconditions) -> Result<&Stored<T>, Refusal> {
+    /// The object, if it meets the preconditions.
+    pub fn matching(&self, key: &K, preconditions: &Preconditions) -> Result<&Stored<T>, Refusal> {
         let object = self.objects.get(key).ok_or(Refusal::NotFound)?;
         let Preconditions { uid, version } = preconditions;
         let holds = uid.as_ref().is_none_or(|uid| *uid == object.uid)

@@ -97,7 +97,8 @@ pub enum Propagation {
     /// What the object's own finalizers ask for, and otherwise the kind's default.
     #[default]
     Unspecified,
-    /// The owner goes first.
+    /// The owner goes first. If its only finalizer is `orphan` or `foregroundDeletion`, the server
+    /// answers a version precondition with a conflict, even at the right version.
     Background,
     /// The owner waits for the dependents that block it.
     Foreground,

@@ -91,13 +91,15 @@ impl Table {
     ) -> Result<Stored<Document>, Error> {
         preconditions.validate(key)?;
         patch.validate(key)?;
-        let old = (self.get(key)?).ok_or_else(|| self.refused(key, Refusal::NotFound))?;
+        self.get(key)?;
         // On the wire, preconditions are these two fields of the patch.
         let in_patch = |field| patch.document()["metadata"][field].as_str();
         let mut preconditions = preconditions.clone();
         preconditions.uid = (preconditions.uid).or(in_patch("uid").map(Uid::from));
         preconditions.version =
             (preconditions.version).or(in_patch("resourceVersion").map(Version::from));
+        let old = self.server.matching(key, &preconditions);
+        let old = old.map_err(|refusal| self.refused(key, refusal))?;
         let new = (old.body.patched(patch)).map_err(|problem| self.invalid(key, &problem))?;
         let updated = self.server.update(key, &preconditions, |body| *body = new);
         updated.map_err(|refusal| self.refused(key, refusal))

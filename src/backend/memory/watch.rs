@@ -132,6 +132,10 @@ impl<K: DeserializeOwned> Watcher<K> {
         if self.listing.is_some() {
             return Ok((Next::Listed, Some(self.opened)));
         }
+        // A real server does not refuse a version that is ahead of it: it stays silent.
+        if self.cursor > table.server.version() {
+            return table.check_served().map(|()| (Next::End, self.ends));
+        }
         let mut changes = table
             .server
             .changes_after(&self.cursor)
