@@ -12,6 +12,8 @@
 
 pub mod backend;
 
+pub mod controller;
+
 pub mod create;
 
 pub mod heartbeat;

@@ -7,7 +7,6 @@ mod time;
 mod visit;
 
 pub use time::{ParseTimeError, Time};
-#[doc(hidden)]
 pub use visit::{Series, Visit, Visitor};
 
 /// A pure state machine: inputs and the time go in, and effects come out as data.

@@ -6,13 +6,15 @@
 //! - A [`Check`] visits every state that the bounds allow, and gives a [`Report`] with a [`Story`]
 //!   for each broken property.
 //!
-//! [`checks`] gives the models of `tenure`'s own protocols, which are scenarios too.
+//! For a controller of your own, [`Controlled`] is a ready-made scenario: see the example
+//! `tutorial`. [`checks`] gives the models of `tenure`'s own protocols, which are scenarios too.
 //!
 //! A pass is exhaustive within the bounds and assumptions. It is not a proof for all sizes.
 
 mod catalogue;
 mod check;
 mod checker;
+mod controller;
 mod scenario;
 mod world;
 
@@ -29,5 +31,6 @@ mod owners;
 
 pub use catalogue::{Depth, checks};
 pub use check::{Check, CheckKind, Limits, PropertyKind, PropertyReport, Report, Story};
+pub use controller::{Cluster, Controlled, ControlledStep};
 pub use scenario::{Actor, Bounds, Fault, Numbering, Property, Route, Scenario, Steps, Value, Way};
 pub use world::{Flight, NOW, TICK, World};

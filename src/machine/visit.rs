@@ -1,6 +1,5 @@
 //! Lets a model renumber the IDs and age the times in a state, so that a loop in the protocol is
 //! a loop in the state graph.
-#![allow(missing_docs)]
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
@@ -10,17 +9,24 @@ use super::{Failure, Time};
 
 /// Numbers that are compared with one another, and with no others.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
 pub enum Series {
     /// Resource versions, and etcd's revisions.
     Version,
+    /// Objects' UIDs.
     Uid,
+    /// What pairs a reply with its request.
     Request,
+    /// Attempts to create something.
     Attempt,
+    /// Values that only have to differ from all earlier ones.
     Nonce,
+    /// etcd's leases.
     Lease,
 }
 
 impl Series {
+    #[doc(hidden)]
     pub const ALL: [Self; 6] = [
         Self::Version,
         Self::Uid,
@@ -31,6 +37,7 @@ impl Series {
     ];
 }
 
+/// What a model passes to [`Visit::visit`].
 pub trait Visitor {
     /// A number that was issued. Zero stands for none, and is never renumbered.
     fn number(&mut self, series: Series, value: &mut u64);
@@ -38,12 +45,17 @@ pub trait Visitor {
     fn counter(&mut self, series: Series, next: &mut u64);
     /// A position among the numbers, which means something only where their order is kept.
     fn cursor(&mut self, series: Series, position: &mut u64);
+    /// A time, which grows older as the model's clock ticks.
     fn time(&mut self, time: &mut Time);
 }
 
 /// Shows a [`Visitor`] every ID and time in a value, in a fixed order.
+///
+/// A machine that is model-checked needs it. For one that holds no version and no time,
+/// `impl Visit for MyMachine {}` is enough.
 pub trait Visit {
-    fn visit(&mut self, visitor: &mut dyn Visitor);
+    /// Calls `visit` on each field that holds an ID or a time.
+    fn visit(&mut self, _visitor: &mut dyn Visitor) {}
 }
 
 impl Visit for Time {

@@ -83,7 +83,12 @@ fn execute(args: &Args) -> Result<bool, Error> {
             Ok(true)
         }
         Some(Command::Explain { name, mermaid }) => {
-            let report = selection::one(all, name)?.run_within(&args.limits());
+            let check = selection::one(all, name)?;
+            let report = if args.json {
+                check.run_within(&args.limits())
+            } else {
+                check.explain(&args.limits())
+            };
             let stories = report.stories.iter();
             print(&if args.json {
                 output::json(std::slice::from_ref(&report))

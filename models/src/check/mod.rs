@@ -148,17 +148,27 @@ impl Check {
     /// Searches every state, or stops as incomplete at a limit.
     pub fn run_within(&self, limits: &Limits) -> Report {
         let started = Instant::now();
-        let mut report = self.outline();
-        report.absorb(self.subject.examine(self.breaks, limits), self.breaks);
-        if self.breaks.is_some() && report.ok {
-            for story in &mut report.stories {
-                story.prevention.clone_from(&self.prevention);
-            }
-        }
+        let mut report = self.search(limits);
         for (label, control) in &self.controls {
             report.absorb_control(label, control.examine(self.breaks, limits));
         }
         report.seconds = started.elapsed().as_secs_f64();
+        report
+    }
+
+    /// Searches only until it has a story to tell, and leaves the controls out.
+    pub fn explain(&self, limits: &Limits) -> Report {
+        self.search(&limits.clone().fail_fast(true))
+    }
+
+    fn search(&self, limits: &Limits) -> Report {
+        let mut report = self.outline();
+        report.absorb(self.subject.examine(self.breaks, limits), self.breaks);
+        if report.ok {
+            for story in &mut report.stories {
+                story.prevention.clone_from(&self.prevention);
+            }
+        }
         report
     }
 

@@ -76,18 +76,18 @@ impl fmt::Display for Story {
             cycle,
             at_last,
         } = &self.telling;
-        writeln!(f, "{}.\n", self.headline)?;
+        writeln!(f, "{}.", self.headline)?;
         write_facts(f, "At first", at_first)?;
         write_steps(f, 1, steps)?;
         if self.is_stuck() {
-            writeln!(f, "Then nothing more has to happen, ever.\n")?;
+            writeln!(f, "\nThen nothing more has to happen, ever.")?;
         } else if self.endless {
-            writeln!(f, "Then this repeats for ever:\n")?;
+            writeln!(f, "\nThen this repeats for ever:")?;
             write_steps(f, steps.len() + 1, cycle)?;
         }
         write_facts(f, "In the end", at_last)?;
         if !self.prevention.is_empty() {
-            writeln!(f, "What prevents it: {}", self.prevention)?;
+            writeln!(f, "\nWhat prevents it: {}", self.prevention)?;
         }
         Ok(())
     }
@@ -103,25 +103,21 @@ fn write_facts(f: &mut fmt::Formatter<'_>, title: &str, facts: &[String]) -> fmt
     if facts.is_empty() {
         return Ok(());
     }
-    writeln!(f, "{title}:")?;
-    facts
-        .iter()
-        .try_for_each(|fact| writeln!(f, "  - {fact}"))?;
-    writeln!(f)
+    writeln!(f, "\n{title}:")?;
+    facts.iter().try_for_each(|fact| writeln!(f, "  - {fact}"))
 }
 
 fn write_steps(f: &mut fmt::Formatter<'_>, first: usize, steps: &[Vec<Line>]) -> fmt::Result {
+    if !steps.is_empty() {
+        writeln!(f)?;
+    }
     for (number, lines) in (first..).zip(steps) {
         let mut margin = format!("{number}.");
         for line in lines {
             writeln!(f, "{:>4} {line}", std::mem::take(&mut margin))?;
         }
     }
-    if steps.is_empty() {
-        Ok(())
-    } else {
-        writeln!(f)
-    }
+    Ok(())
 }
 
 #[derive(Default)]

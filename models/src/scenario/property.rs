@@ -1,7 +1,10 @@
+use std::fmt;
+use std::sync::Arc;
+
 use crate::checker::{Goal, Shape};
 use crate::{Scenario, World};
 
-pub(crate) type Condition<S> = Box<dyn Fn(&World<S>) -> bool + Send + Sync>;
+pub(crate) type Condition<S> = Arc<dyn Fn(&World<S>) -> bool + Send + Sync>;
 
 /// Something that must be true of what really exists, whatever the machines believe.
 ///
@@ -18,7 +21,7 @@ impl<S: Scenario> Property<S> {
         name: &'static str,
         holds: impl Fn(&World<S>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        Self::new(name, Shape::Always, Box::new(holds))
+        Self::new(name, Shape::Always, Arc::new(holds))
     }
 
     /// Safety: no step calls [`World::mark`] with this name.
@@ -31,7 +34,7 @@ impl<S: Scenario> Property<S> {
         name: &'static str,
         holds: impl Fn(&World<S>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        Self::new(name, Shape::Settles, Box::new(holds))
+        Self::new(name, Shape::Settles, Arc::new(holds))
     }
 
     /// Liveness: in no run does it stay false for ever.
@@ -39,7 +42,7 @@ impl<S: Scenario> Property<S> {
         name: &'static str,
         holds: impl Fn(&World<S>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        Self::new(name, Shape::Recurs, Box::new(holds))
+        Self::new(name, Shape::Recurs, Arc::new(holds))
     }
 
     /// Says in a sentence what the property means.
@@ -57,7 +60,7 @@ impl<S: Scenario> Property<S> {
         name: &'static str,
         reached: impl Fn(&World<S>) -> bool + Send + Sync + 'static,
     ) -> Self {
-        let witness = Self::new(name, Shape::Sometimes, Box::new(reached));
+        let witness = Self::new(name, Shape::Sometimes, Arc::new(reached));
         self.goals.extend(witness.goals);
         self
     }
@@ -72,5 +75,20 @@ impl<S: Scenario> Property<S> {
         Self {
             goals: vec![(Goal::new(name, shape), condition)],
         }
+    }
+}
+
+impl<S: Scenario> Clone for Property<S> {
+    fn clone(&self) -> Self {
+        let goals = self.goals.clone();
+        Self { goals }
+    }
+}
+
+impl<S: Scenario> fmt::Debug for Property<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Property")
+            .field(&self.goals[0].0.name)
+            .finish()
     }
 }

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::selector;
+use crate::backend::draft::Draft;
 use crate::backend::server::{Body, Stored};
-use crate::backend::{Item, Patch, Propagation, Undecodable};
+use crate::backend::{Item, Kind, Patch, Propagation, Undecodable};
 use crate::machine::Time;
-use crate::{Key, Metadata, Uid, Version};
+use crate::{Key, Metadata, Object, Uid, Version};
 
 const ORPHAN: &str = "orphan";
 const FOREGROUND: &str = "foregroundDeletion";
@@ -22,17 +23,27 @@ const SET_BY_SERVER: [&str; 4] = [
 ];
 
 /// A JSON object whose `metadata` is well formed.
-#[derive(Clone, Debug, Eq, PartialEq)]
-pub(super) struct Document(Arc<Value>);
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[doc(hidden)]
+pub struct Document(Arc<Value>);
 
 impl Document {
+    /// What a create of `object` would store, or `None` if it is invalid.
+    pub fn drafted(kind: &Kind, object: &(impl Object + Serialize), now: Time) -> Option<Self> {
+        Self::new(Draft::new(kind, None, object).ok()?.json, now).ok()
+    }
+
+    pub fn value(&self) -> &Value {
+        &self.0
+    }
+
     pub(super) fn new(mut json: Value, now: Time) -> Result<Self, String> {
         copy_server_fields(&mut json, &Value::Null);
         json["metadata"]["creationTimestamp"] = now.whole_seconds().to_string().into();
         Self::checked(json)
     }
 
-    pub(super) fn patched(&self, patch: &Patch) -> Result<Self, String> {
+    pub fn patched(&self, patch: &Patch) -> Result<Self, String> {
         let mut json = Value::clone(&self.0);
         if patch.is_status() {
             let status = patch.document()["status"].clone();
@@ -83,7 +94,7 @@ impl Document {
         self.0["metadata"]["labels"][name].as_str()
     }
 
-    pub(super) fn begin_deletion(&mut self, propagation: Propagation, now: Time) {
+    pub fn begin_deletion(&mut self, propagation: Propagation, now: Time) {
         self.set_propagation(propagation);
         if self.has_finalizers() && self.0["metadata"]["deletionTimestamp"].is_null() {
             self.set("deletionTimestamp", now.whole_seconds().to_string());

@@ -50,5 +50,7 @@ pub use change::Change;
 pub use cluster::Cluster;
 pub use connection::{Requests, Verb};
 pub use direct::Direct;
+#[doc(hidden)]
+pub use document::Document as Json;
 pub use faults::{Fault, Faults};
 pub use kv::KvStore;
