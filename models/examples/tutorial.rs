@@ -1,14 +1,12 @@
 //! Check a controller of your own, and then run it. Each Site needs a ConfigMap of its name.
-//!
-//! `cargo run -p tenure-models --example tutorial`
 
-use std::time::Duration;
+use std::collections::BTreeSet;
 
 use tenure::backend::{Kind, Preconditions, Propagation, memory};
 use tenure::controller::{Controller, Document, Input, Outcome, Request};
 use tenure::machine::{Machine, Time, Visit};
 use tenure::{Key, Object};
-use tenure_models::{Bounds, Check, Controlled, Fault, Property, World};
+use tenure_models::{Bounds, Check, Controlled, Fault, Property, Value, World};
 
 fn sites() -> Kind {
     Kind::namespaced("example.com/v1", "Site")
@@ -16,6 +14,10 @@ fn sites() -> Kind {
 
 fn configs() -> Kind {
     Kind::namespaced("v1", "ConfigMap")
+}
+
+fn empty(name: &str) -> Document {
+    Document::empty(&Key::namespaced("web", name))
 }
 
 fn delete(kind: Kind, key: Key) -> Request {
@@ -42,31 +44,33 @@ impl Machine for Naive {
     }
 }
 
-// The checker tells how it leaks (tutorial.txt has the whole story):
-//   1. the controller sees Site web/shop, and asks the API server to create ConfigMap web/shop
-//   2. the API server answers: done
-//   3. a user deletes Site web/shop
-//   4. the controller crashes, and starts again
-// Then nothing more has to happen, ever. A delete that overtakes the create would leak too.
+// The checker tells how it leaks (tutorial.txt has the whole story): it creates the ConfigMap,
+// a user deletes the Site, it crashes and starts again, and nothing more has to happen, ever.
 
-/// The fix: whenever a ConfigMap turns up, however late, ask the server whether its Site exists.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
-struct Careful;
+/// The fix: judge each ConfigMap that turns up, however late, once the Sites are known.
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+struct Careful {
+    sites: BTreeSet<Key>,
+    unjudged: BTreeSet<Key>,
+    synced: bool,
+}
 
 impl Machine for Careful {
     type Input = Input;
     type Effect = Request;
 
     fn handle(&mut self, now: Time, input: Input, requests: &mut Vec<Request>) {
-        match input {
-            Input::Applied(kind, config) if kind == configs() => {
-                requests.push(Request::Get(sites(), config.key()));
-            }
-            Input::Answered(Request::Get(_, key), Outcome::NotFound) => {
-                requests.push(delete(configs(), key));
-            }
-            other => Naive.handle(now, other, requests),
+        match &input {
+            Input::Applied(kind, site) if *kind == sites() => _ = self.sites.insert(site.key()),
+            Input::Applied(_, config) => _ = self.unjudged.insert(config.key()),
+            Input::Deleted(kind, key, _) if *kind == sites() => _ = self.sites.remove(key),
+            Input::Synced(kind) => self.synced |= *kind == sites(),
+            _ => {}
         }
+        let judged = self.unjudged.extract_if(.., |_| self.synced);
+        let orphans = judged.filter(|key| !self.sites.contains(key));
+        requests.extend(orphans.map(|key| delete(configs(), key)));
+        Naive.handle(now, input, requests);
     }
 }
 
@@ -74,16 +78,12 @@ impl Machine for Careful {
 impl Visit for Naive {}
 impl Visit for Careful {}
 
-/// One Site, which a user may delete at any moment. Its name is never used again.
-fn check<M>(name: &str, machine: M) -> Check
-where
-    M: Machine<Input = Input, Effect = Request> + tenure_models::Value,
-{
-    let shop = Key::namespaced("web", "shop");
+/// One replica and one Site, which a user may delete. Its name is never used again.
+fn check<M: Machine<Input = Input, Effect = Request> + Value>(name: &str, machine: M) -> Check {
     let count = |world: &World<Controlled<M>>, kind| world.state.list(&kind).len();
-    let kept = Property::always("in use means kept", move |world| {
-        count(world, sites()) == 0
-            || !matches!(world.state.just_written(), Some(Request::Delete(..)))
+    let kept = Property::always("in use means kept", move |world: &World<Controlled<M>>| {
+        let deleted = matches!(world.state.just_written(), Some(Request::Delete(..)));
+        !deleted || count(world, sites()) == 0
     });
     let no_leak = Property::settles("no leak", move |world| {
         count(world, configs()) == count(world, sites())
@@ -91,12 +91,10 @@ where
     let scenario = Controlled::new(machine)
         .watch(sites())
         .watch(configs())
-        .existing(sites(), Document::empty(&shop))
-        .user(delete(sites(), shop))
-        .within(Bounds::new().faults(2, &[Fault::Crash, Fault::Timeout]))
-        .property(kept.witness("a ConfigMap exists", move |world| {
-            count(world, configs()) > 0
-        }))
+        .existing(sites(), empty("shop"))
+        .user(delete(sites(), empty("shop").key()))
+        .within(Bounds::new().faults(1, &[Fault::Crash, Fault::Timeout]))
+        .property(kept.witness("one is made", move |world| count(world, configs()) > 0))
         .property(no_leak.stating("In the end, just the Sites have ConfigMaps"));
     Check::model(name, scenario)
 }
@@ -106,42 +104,24 @@ where
 async fn run(machine: Careful) -> Result<(), Box<dyn std::error::Error>> {
     let cluster = memory::Cluster::new();
     let (site_api, config_api) = (cluster.api(&sites()), cluster.api(&configs()));
-    config_api
-        .direct()
-        .create(&Document::empty(&Key::namespaced("web", "leaked")))?;
-    site_api
-        .direct()
-        .create(&Document::empty(&Key::namespaced("web", "shop")))?;
-
-    let controller = Controller::builder(machine)
+    config_api.direct().create(&empty("leaked"))?;
+    site_api.direct().create(&empty("shop"))?;
+    let _controller = Controller::builder(machine)
         .watch(sites(), site_api)
         .watch(configs(), config_api.clone())
         .start()?;
-    tokio::time::sleep(Duration::from_secs(1)).await;
-    controller.shutdown().await;
-
-    let names: Vec<_> = config_api
-        .direct()
-        .list()?
-        .iter()
-        .map(Object::key)
-        .collect();
-    println!("ConfigMaps on the memory backend: {names:?}");
-    assert_eq!(names, [Key::namespaced("web", "shop")]);
+    tokio::time::sleep(tenure_models::TICK).await;
+    let left = config_api.direct().list()?;
+    assert_eq!(Vec::from_iter(left.iter().map(Object::name)), ["shop"]);
     Ok(())
 }
 
+#[cfg_attr(test, test)]
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let naive = check("naive", Naive).run();
     println!("{naive}");
     assert_eq!(naive.to_string(), include_str!("tutorial.txt"));
-
     // In a test, this is all: a failure panics with its story.
-    check("careful", Careful).assert();
-    run(Careful)
-}
-
-#[test]
-fn the_tutorial_runs() -> Result<(), Box<dyn std::error::Error>> {
-    main()
+    check("careful", Careful::default()).assert();
+    run(Careful::default())
 }

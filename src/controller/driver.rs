@@ -76,7 +76,7 @@ impl Driver {
             }
             for request in requests.drain(..) {
                 match request {
-                    Request::WaitUntil(due) => {
+                    Request::Requeue(_, _, due) => {
                         held.push(self.hold(Input::Answered(request, Outcome::Done), due));
                     }
                     request => unsent.push_back(request),
@@ -88,9 +88,7 @@ impl Driver {
     }
 
     async fn send(&self, request: Request) -> (Request, Result<Outcome, Error>) {
-        let Some((kind, key)) = request.target() else {
-            return (request, Ok(Outcome::Done));
-        };
+        let (kind, key) = request.target();
         let result = match self.endpoints.get(kind) {
             Some(endpoint) => {
                 Error::within(self.config.request_timeout, endpoint.perform(&request)).await
@@ -123,13 +121,14 @@ impl Driver {
         result: Result<Outcome, Error>,
         failures: &mut Failures,
     ) -> (Outcome, Time) {
-        let target = request.target().map(|(kind, key)| (kind.clone(), key));
-        let earlier = target.as_ref().and_then(|target| failures.remove(target));
+        let (kind, key) = request.target();
+        let target = (kind.clone(), key);
+        let earlier = failures.remove(&target);
         match result {
             Ok(outcome) => (outcome, Time::UNIX_EPOCH),
             Err(error) => {
                 let count = earlier.unwrap_or(0).saturating_add(1);
-                failures.extend(target.map(|target| (target, count)));
+                failures.insert(target, count);
                 let delay = self.config.backoff.delay(count);
                 let delay = delay.max(error.retry_after().unwrap_or_default());
                 (Outcome::Failed(error.failure()), self.clock.now() + delay)

@@ -37,7 +37,7 @@ impl<A: Api<Object = Document>> Endpoint for A {
                 Request::Delete(_, key, preconditions, propagation) => {
                     (self.delete(key, preconditions, *propagation).await).map(|()| Outcome::Done)
                 }
-                Request::WaitUntil(_) => Ok(Outcome::Done),
+                Request::Requeue(..) => Ok(Outcome::Done),
             };
             result.or_else(|error| match error.kind() {
                 ErrorKind::NotFound => Ok(Outcome::NotFound),

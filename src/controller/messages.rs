@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 
 use crate::backend::{Kind, Patch, Preconditions, Propagation};
 use crate::machine::{Failure, Time, Visit, Visitor};
-use crate::{Key, Resource, Uid};
+use crate::{Key, Object, Resource, Uid};
 
 /// An object of any kind: its metadata, and its other fields as JSON.
 pub type Document = Resource<Map<String, Value>>;
@@ -50,8 +50,8 @@ pub enum Request {
     Patch(Kind, Key, Preconditions, Patch),
     /// Deletes an object. One with finalizers stays, marked as deleting.
     Delete(Kind, Key, Preconditions, Propagation),
-    /// Is answered at this time, or later.
-    WaitUntil(Time),
+    /// Sends nothing, and is answered at this time or later: a reminder to look at an object.
+    Requeue(Kind, Key, Time),
 }
 
 /// How a [`Request`] ended.
@@ -74,13 +74,13 @@ pub enum Outcome {
 
 impl Request {
     /// The kind and the key of the object that it is about.
-    pub fn target(&self) -> Option<(&Kind, Key)> {
+    pub fn target(&self) -> (&Kind, Key) {
         match self {
-            Self::Create(kind, object) => Some((kind, crate::Object::key(object))),
-            Self::Get(kind, key) | Self::Patch(kind, key, ..) | Self::Delete(kind, key, ..) => {
-                Some((kind, key.clone()))
-            }
-            Self::WaitUntil(_) => None,
+            Self::Create(kind, object) => (kind, object.key()),
+            Self::Get(kind, key)
+            | Self::Patch(kind, key, ..)
+            | Self::Delete(kind, key, ..)
+            | Self::Requeue(kind, key, _) => (kind, key.clone()),
         }
     }
 }
@@ -100,7 +100,7 @@ impl Visit for Request {
             Self::Patch(_, _, preconditions, _) | Self::Delete(_, _, preconditions, _) => {
                 preconditions.visit(visitor);
             }
-            Self::WaitUntil(time) => time.visit(visitor),
+            Self::Requeue(_, _, time) => time.visit(visitor),
         }
     }
 }

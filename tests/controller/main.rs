@@ -162,7 +162,11 @@ async fn a_lost_reply_is_unknown_and_comes_after_a_backoff_without_a_resend() {
 async fn requests_are_bounded_and_a_wait_takes_no_place_among_them() {
     let machine = Scripted::new(|now, input| match input {
         Input::Synced(_) => {
-            let wait = Request::WaitUntil(now + Duration::from_secs(5));
+            let wait = Request::Requeue(
+                kind("Written"),
+                Key::cluster("a"),
+                now + Duration::from_secs(5),
+            );
             vec![wait, create("a"), create("b"), create("c")]
         }
         _ => Vec::new(),

@@ -263,14 +263,14 @@ impl<M: Value + Machine<Input = Input, Effect = Request>> Scenario for Controlle
 
     fn route(&self, request: &Request) -> Route {
         match request {
-            Request::WaitUntil(_) => Route::read("the clock").lane(1).reliable().prompt(),
+            Request::Requeue(..) => Route::read("the clock").lane(1).reliable().prompt(),
             Request::Get(..) => Route::read(SERVER),
             _ => Route::write(SERVER),
         }
     }
 
     fn ways(&self, _: &World<Self>, flight: &Flight<Self>, ways: &mut Steps<Way>) {
-        if !matches!(flight.call(), Request::WaitUntil(due) if *due > NOW) {
+        if !matches!(flight.call(), Request::Requeue(_, _, due) if *due > NOW) {
             ways.fair(0);
         }
     }

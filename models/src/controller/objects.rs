@@ -61,9 +61,7 @@ impl Objects {
     }
 
     pub(super) fn perform(&mut self, request: &Request) -> Outcome {
-        let Some((kind, key)) = request.target() else {
-            return Outcome::Done;
-        };
+        let (kind, key) = request.target();
         let place = (kind.clone(), key);
         let stored = match request {
             Request::Create(kind, object) => match Json::drafted(kind, object, NOW) {
@@ -82,6 +80,7 @@ impl Objects {
                 let deleted = self.0.delete(&place, preconditions, *propagation);
                 return deleted.map_or_else(refused, |_| Outcome::Done);
             }
+            Request::Requeue(..) => return Outcome::Done,
             _ => self.0.get(&place).cloned().ok_or(Refusal::NotFound),
         };
         stored.map_or_else(refused, |stored| Outcome::Object(document(&stored)))

@@ -11,8 +11,8 @@ fn named(kind: &Kind, key: &Key) -> String {
 }
 
 pub(super) fn request(request: &Request) -> String {
-    let target = request.target().map(|(kind, key)| named(kind, &key));
-    let target = target.unwrap_or_default();
+    let (kind, key) = request.target();
+    let target = named(kind, &key);
     let unless_changed = |preconditions: &tenure::backend::Preconditions| match (
         &preconditions.uid,
         &preconditions.version,
@@ -30,8 +30,10 @@ pub(super) fn request(request: &Request) -> String {
         Request::Delete(_, _, preconditions, _) => {
             format!("delete {target}{}", unless_changed(preconditions))
         }
-        Request::WaitUntil(due) if *due > NOW => format!("wake it in {:?}", due.since(NOW)),
-        Request::WaitUntil(_) => "wake it".to_owned(),
+        Request::Requeue(_, _, due) if *due > NOW => {
+            format!("remind it of {target} in {:?}", due.since(NOW))
+        }
+        Request::Requeue(..) => format!("remind it of {target}"),
         _ => format!("read {target}"),
     }
 }
@@ -39,7 +41,7 @@ pub(super) fn request(request: &Request) -> String {
 pub(super) fn outcome(request: &Request, outcome: &Outcome) -> String {
     match (request, outcome) {
         (Request::Get(..), Outcome::Object(object)) => format!("it exists{}", details(object)),
-        (Request::WaitUntil(_), _) => "it is time".to_owned(),
+        (Request::Requeue(..), _) => "it is time".to_owned(),
         (_, Outcome::Object(_) | Outcome::Done) => "done".to_owned(),
         (_, Outcome::NotFound) => "not found".to_owned(),
         (_, Outcome::AlreadyExists) => "it already exists".to_owned(),
