@@ -1,1 +1,4 @@
-//! The owners protocol.
+//! Owner-reference garbage collection.
+
+#[doc(hidden)]
+pub mod machine;

@@ -1,0 +1,111 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Id, Object, Phase, Reference, Types};
+use crate::machine::{Visit, Visitor};
+
+/// Who owns whom, as far as the watches have told. Each kind lags on its own.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Graph<T: Types> {
+    objects: BTreeMap<Id<T>, Object<T>>,
+    /// Each reference: the UID that it names, whether it blocks, and the object that holds it.
+    /// That is never `None`, which serves to start a range.
+    edges: BTreeSet<(T::Uid, bool, Option<Id<T>>)>,
+}
+
+impl<T: Types> Graph<T> {
+    pub(super) fn new() -> Self {
+        Self {
+            objects: BTreeMap::new(),
+            edges: BTreeSet::new(),
+        }
+    }
+
+    pub fn objects(&self) -> &BTreeMap<Id<T>, Object<T>> {
+        &self.objects
+    }
+
+    pub fn get(&self, id: &Id<T>) -> Option<&Object<T>> {
+        self.objects.get(id)
+    }
+
+    /// Stores or removes an object, and returns what was there.
+    pub(super) fn set(&mut self, id: &Id<T>, after: Option<Object<T>>) -> Option<Object<T>> {
+        let edge =
+            |reference: &Reference<T>| (reference.uid.clone(), reference.blocks, Some(id.clone()));
+        let before = self.objects.remove(id);
+        for reference in before.iter().flat_map(|object| &object.references) {
+            self.edges.remove(&edge(reference));
+        }
+        if let Some(object) = after {
+            self.edges.extend(object.references.iter().map(edge));
+            self.objects.insert(id.clone(), object);
+        }
+        before
+    }
+
+    /// The objects that have a UID: one, unless a server shows it under several kinds.
+    pub(super) fn with_uid<'a>(
+        &'a self,
+        uid: &T::Uid,
+    ) -> impl Iterator<Item = (&'a Id<T>, &'a Object<T>)> {
+        let first = Id {
+            uid: uid.clone(),
+            kind: T::Name::default(),
+            namespace: None,
+            name: T::Name::default(),
+        };
+        (self.objects.range(first..)).take_while(move |(id, _)| id.uid == *uid)
+    }
+
+    /// The owner that one of `dependent`'s references validly names.
+    pub fn owner(
+        &self,
+        dependent: &Id<T>,
+        reference: &Reference<T>,
+    ) -> Option<(&Id<T>, &Object<T>)> {
+        (self.with_uid(&reference.uid)).find(|(owner, _)| reference.names(owner, dependent))
+    }
+
+    /// The objects with a reference to a UID, valid or not.
+    pub(super) fn naming<'a>(
+        &'a self,
+        uid: &'a T::Uid,
+        blocking_only: bool,
+    ) -> impl Iterator<Item = &'a Id<T>> {
+        let edges = self.edges.range((uid.clone(), blocking_only, None)..);
+        edges.map_while(move |(named, _, dependent)| dependent.as_ref().filter(|_| named == uid))
+    }
+
+    /// The dependents that an owner in a finalizing phase waits for.
+    pub fn awaited<'a>(
+        &'a self,
+        owner: &'a Id<T>,
+        phase: Phase,
+    ) -> impl Iterator<Item = &'a Id<T>> {
+        let holds = move |dependent: &&Id<T>| {
+            let mut references = self.get(dependent).into_iter().flat_map(|o| &o.references);
+            references.any(|reference| reference.names(owner, dependent) && reference.holds(phase))
+        };
+        (self.naming(&owner.uid, phase == Phase::Foreground)).filter(holds)
+    }
+}
+
+impl<T: Types> Reference<T> {
+    /// Whether this reference, held by `dependent`, validly names `owner`.
+    pub(super) fn names(&self, owner: &Id<T>, dependent: &Id<T>) -> bool {
+        (&self.uid, &self.kind, &self.name) == (&owner.uid, &owner.kind, &owner.name)
+            && !self.malformed
+            && (owner.namespace.is_none() || owner.namespace == dependent.namespace)
+    }
+
+    /// Whether it holds up the deletion of an owner in a finalizing phase.
+    pub(super) fn holds(&self, phase: Phase) -> bool {
+        self.blocks || phase == Phase::Orphaning
+    }
+}
+
+impl<T: Types> Visit for Graph<T> {
+    fn visit(&mut self, visitor: &mut dyn Visitor) {
+        self.objects.visit(visitor);
+    }
+}

@@ -1,0 +1,208 @@
+//! What the machine is told, and what it asks for.
+
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+use std::hash::Hash;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Census, Lookup};
+use crate::Version;
+use crate::backend::Propagation;
+use crate::machine::{Failure, Visit, Visitor};
+
+/// What the machine is generic over. A model uses single bytes.
+pub trait Types: Clone + Debug + Hash + Ord {
+    /// A kind with its group, an API version, a namespace or a name. The default sorts first.
+    type Name: Clone + Debug + Default + Hash + Ord;
+    type Uid: Clone + Debug + Hash + Ord;
+    /// What a driver needs to carry out a write.
+    type Payload: Clone + Debug + Eq + Hash;
+}
+
+/// One object, for all of its life.
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Id<T: Types> {
+    pub uid: T::Uid,
+    pub kind: T::Name,
+    pub namespace: Option<T::Name>,
+    pub name: T::Name,
+}
+
+/// The five coordinates at which an owner is looked up.
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub struct Address<T: Types> {
+    pub id: Id<T>,
+    pub api_version: T::Name,
+}
+
+/// An entry of `ownerReferences`.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Reference<T: Types> {
+    pub api_version: T::Name,
+    pub kind: T::Name,
+    pub name: T::Name,
+    pub uid: T::Uid,
+    pub blocks: bool,
+    /// It cannot name any object.
+    pub malformed: bool,
+}
+
+/// One state of an object.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Object<T: Types> {
+    pub version: Version,
+    pub phase: Phase,
+    /// What its own finalizers ask for, should it be deleted.
+    pub policy: Propagation,
+    pub references: SmallVec<[Reference<T>; 1]>,
+    pub payload: T::Payload,
+}
+
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Phase {
+    Live,
+    /// Deleted, and held by finalizers that are not ours.
+    Terminating,
+    /// Deleted, and held by `foregroundDeletion`.
+    Foreground,
+    /// Deleted, and held by `orphan`.
+    Orphaning,
+}
+
+impl Phase {
+    pub fn of(deleting: bool, policy: Propagation) -> Self {
+        match (deleting, policy) {
+            (false, _) => Self::Live,
+            (true, Propagation::Foreground) => Self::Foreground,
+            (true, Propagation::Orphan) => Self::Orphaning,
+            (true, _) => Self::Terminating,
+        }
+    }
+
+    pub fn is_finalizing(self) -> bool {
+        matches!(self, Self::Foreground | Self::Orphaning)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Scope {
+    Namespaced,
+    Cluster,
+}
+
+/// What the server serves, by API version and kind.
+pub type Scopes<T> = BTreeMap<(<T as Types>::Name, <T as Types>::Name), Scope>;
+
+/// What is known of the owner that a reference names.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Standing {
+    /// It exists, and keeps its dependents.
+    Solid,
+    /// It is in foreground deletion.
+    Waiting,
+    /// It is being deleted, and its dependents are to stay.
+    Orphaning,
+    Absent,
+    Flawed(Flaw),
+}
+
+/// What is wrong with a reference.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Flaw {
+    Malformed,
+    /// Discovery does not show the kind, though it may yet.
+    NotServed,
+    /// An object at cluster scope names a namespaced kind.
+    NamespacedOwner,
+    /// The UID is that of an object in another namespace. The owner counts as absent.
+    OtherNamespace,
+}
+
+/// Something that takes turns.
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+pub enum Job<T: Types> {
+    Object(Id<T>),
+    Census,
+}
+
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub enum Input<T: Types> {
+    Discovered(Arc<Scopes<T>>),
+    /// A watch shows this state, which is no older than the last that it showed.
+    Seen(Id<T>, Object<T>),
+    /// A watch shows the object deleted.
+    Gone(Id<T>),
+    /// The kind's watch was stopped. If another starts, it begins with a consistent list.
+    Unwatched(T::Name),
+    /// Answers [`Effect::Wake`] or [`Effect::Retry`]. A turn too many does no harm.
+    Turn(Job<T>),
+    /// Answers [`Effect::LookUp`] with the UID and phase of whatever has the name.
+    Found(Lookup<T>, Result<Option<(T::Uid, Phase)>, Failure>),
+    /// Answers [`Effect::List`].
+    Listed(Census<T>, Result<BTreeMap<Id<T>, Object<T>>, Failure>),
+}
+
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub enum Effect<T: Types> {
+    /// Give the job a turn soon.
+    Wake(Job<T>),
+    /// Give the job a turn after a backoff.
+    Retry(Job<T>),
+    /// Read an owner from the server.
+    LookUp(Lookup<T>),
+    /// Run discovery afresh, then list every kind consistently, for the objects that name one of
+    /// the census's owners. If any part fails, the whole has failed.
+    List(Census<T>),
+    Write(Write<T>),
+    /// The object's reference at this position has a flaw.
+    Report(Id<T>, usize, Flaw),
+}
+
+impl<T: Types> Effect<T> {
+    /// A write that lands only on this very state of the object.
+    pub(super) fn write(id: &Id<T>, object: &Object<T>, change: Change) -> Self {
+        Self::Write(Write {
+            id: id.clone(),
+            version: Some(object.version.clone()),
+            payload: object.payload.clone(),
+            change,
+        })
+    }
+}
+
+/// A write that is conditional on the UID in `id`, and on `version`.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Write<T: Types> {
+    pub id: Id<T>,
+    pub version: Option<Version>,
+    pub payload: T::Payload,
+    pub change: Change,
+}
+
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub enum Change {
+    /// Delete it: its owners are all absent.
+    Collect(Propagation),
+    /// Delete it in the foreground: an owner waits for it, and so for its own dependents.
+    Cascade,
+    /// Remove the references at these positions.
+    Strip(SmallVec<[(usize, Standing); 1]>),
+    /// Clear `blockOwnerDeletion` at these positions.
+    Unblock(SmallVec<[usize; 1]>),
+    /// Remove the finalizer of this phase.
+    Release(Phase),
+}
+
+impl<T: Types> Visit for Object<T> {
+    fn visit(&mut self, visitor: &mut dyn Visitor) {
+        self.version.visit(visitor);
+    }
+}
+
+impl<T: Types> Visit for Write<T> {
+    fn visit(&mut self, visitor: &mut dyn Visitor) {
+        self.version.visit(visitor);
+    }
+}
