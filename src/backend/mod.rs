@@ -1,5 +1,6 @@
 //! What the protocols run on: small traits, and their implementations.
 
+mod cluster;
 mod draft;
 mod error;
 #[cfg(feature = "etcd")]
@@ -14,6 +15,7 @@ mod read;
 pub mod server;
 mod write;
 
+pub use cluster::{Cluster, Discovery, Served, Warning};
 pub use error::{Error, ErrorKind};
 pub use kind::Kind;
 pub use read::{

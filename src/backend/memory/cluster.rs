@@ -28,6 +28,8 @@ pub struct Cluster {
 pub(super) struct World {
     pub(super) clock: Clock,
     pub(super) streaming_lists: AtomicBool,
+    /// Counts the changes to the kinds that are served.
+    pub(super) kind_changes: Monitor<u64>,
     tables: Mutex<BTreeMap<Kind, Arc<Monitor<Table>>>>,
     /// Held from before a write until it has been observed, so that observers see one order.
     writer: Mutex<Writer>,
@@ -48,6 +50,7 @@ impl Cluster {
         let world = World {
             clock,
             streaming_lists: AtomicBool::new(true),
+            kind_changes: Monitor::default(),
             tables: Mutex::default(),
             writer: Mutex::new(Writer {
                 observers: Vec::new(),
@@ -92,6 +95,7 @@ impl Cluster {
     /// Serves a kind, as creating its CRD does.
     pub fn add_kind(&self, kind: &Kind) {
         self.table(kind).update(|table| table.served = true);
+        self.world.kind_changes.update(|count| *count += 1);
     }
 
     /// Stops serving a kind and removes its objects, whatever their finalizers. Requests for it then
@@ -101,6 +105,7 @@ impl Cluster {
             table.served = false;
             table.server.remove_all();
         });
+        self.world.kind_changes.update(|count| *count += 1);
     }
 
     /// The kinds that are served, in order. Faults do not affect this.
@@ -148,7 +153,10 @@ impl Cluster {
     }
 
     fn table(&self, kind: &Kind) -> Arc<Monitor<Table>> {
-        let new = || Arc::new(Monitor::new(Table::new(kind.clone())));
+        let new = || {
+            self.world.kind_changes.update(|count| *count += 1);
+            Arc::new(Monitor::new(Table::new(kind.clone())))
+        };
         let mut tables = self.world.tables.lock();
         Arc::clone(tables.entry(kind.clone()).or_insert_with(new))
     }

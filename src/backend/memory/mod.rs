@@ -37,6 +37,7 @@ mod change;
 mod cluster;
 mod connection;
 mod direct;
+mod discovery;
 mod document;
 mod faults;
 mod kv;

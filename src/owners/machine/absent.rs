@@ -2,7 +2,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 use super::{Address, Types};
 
-/// Owners that were looked up and not found. A UID never comes back, so an entry stays true.
+/// Owners that were looked up and not found, or seen deleted. A UID never comes back, so an entry stays true.
 ///
 /// It is true of its own coordinates alone: the same UID may well exist in another namespace.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]

@@ -5,8 +5,9 @@
 //! and every write is conditional on the state that it was decided on. So the machine needs no
 //! word of a write's outcome: either the watch shows the change, or the retry comes.
 //!
-//! The graph only ever says where to look. An object is deleted on the word of live lookups
-//! (`verdict.rs`), and a finalizer is removed on the word of a consistent list (`census.rs`).
+//! The graph only ever says where to look. An object is deleted once the server has said
+//! of each owner that it is gone or going (`verdict.rs`), and a finalizer is removed on the word
+//! of a consistent list (`census.rs`).
 
 mod absent;
 mod census;
@@ -52,7 +53,7 @@ impl<T: Types> Machine for Collector<T> {
         match input {
             Input::Discovered(scopes) => self.scopes = scopes,
             Input::Seen(id, object) => self.observe(&id, Some(object), effects),
-            Input::Gone(id) => self.observe(&id, None, effects),
+            Input::Gone(address) => self.bury(&address, effects),
             Input::Unwatched(kind) => self.forget(&kind, effects),
             Input::Turn(Job::Object(id)) => self.take_turn(id, effects),
             Input::Turn(Job::Census) => self.start_census(effects),
@@ -110,6 +111,14 @@ impl<T: Types> Collector<T> {
                 }
             }
         }
+    }
+
+    /// Remembers the absence, since a kind whose CRD is deleted cannot be looked up for long.
+    fn bury(&mut self, address: &Address<T>, effects: &mut Vec<Effect<T>>) {
+        if self.graph.naming(&address.id.uid, false).next().is_some() {
+            self.absent.insert(address);
+        }
+        self.observe(&address.id, None, effects);
     }
 
     /// The kind's objects may well exist still, so no census from before now counts.

@@ -132,8 +132,8 @@ pub enum Input<T: Types> {
     Discovered(Arc<Scopes<T>>),
     /// A watch shows this state, which is no older than the last that it showed.
     Seen(Id<T>, Object<T>),
-    /// A watch shows the object deleted.
-    Gone(Id<T>),
+    /// A watch of the whole kind, at this API version, shows the object deleted.
+    Gone(Address<T>),
     /// The kind's watch was stopped. If another starts, it begins with a consistent list.
     Unwatched(T::Name),
     /// Answers [`Effect::Wake`] or [`Effect::Retry`]. A turn too many does no harm.
@@ -165,7 +165,7 @@ impl<T: Types> Effect<T> {
     pub(super) fn write(id: &Id<T>, object: &Object<T>, change: Change) -> Self {
         Self::Write(Write {
             id: id.clone(),
-            version: Some(object.version.clone()),
+            version: object.version.clone(),
             payload: object.payload.clone(),
             change,
         })
@@ -176,7 +176,7 @@ impl<T: Types> Effect<T> {
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Write<T: Types> {
     pub id: Id<T>,
-    pub version: Option<Version>,
+    pub version: Version,
     pub payload: T::Payload,
     pub change: Change,
 }

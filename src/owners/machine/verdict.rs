@@ -77,36 +77,23 @@ impl<T: Types> Collector<T> {
         if object.phase != Phase::Live {
             return Ok(Standing::Solid);
         }
-        let address = match self.address(id, reference) {
-            Ok(address) => address,
-            Err(flaw) => return Ok(Standing::Flawed(flaw)),
-        };
-        if self.absent.addresses().contains(&address) {
+        if reference.malformed {
+            return Ok(Standing::Flawed(Flaw::Malformed));
+        }
+        let (here, at_cluster_scope) = (reference.at(id.namespace.clone()), reference.at(None));
+        let absent = self.absent.addresses();
+        if absent.contains(&here) || absent.contains(&at_cluster_scope) {
             return Ok(Standing::Absent);
         }
+        let kind = (reference.api_version.clone(), reference.kind.clone());
+        let address = match (self.scopes.get(&kind), &id.namespace) {
+            (None, _) => return Ok(Standing::Flawed(Flaw::NotServed)),
+            (Some(Scope::Namespaced), None) => return Ok(Standing::Flawed(Flaw::NamespacedOwner)),
+            (Some(Scope::Namespaced), Some(_)) => here,
+            (Some(Scope::Cluster), _) => at_cluster_scope,
+        };
         let answer = answers.iter().find(|(asked, _)| *asked == address);
         answer.map(|(_, standing)| *standing).ok_or(address)
-    }
-
-    fn address(&self, dependent: &Id<T>, reference: &Reference<T>) -> Result<Address<T>, Flaw> {
-        if reference.malformed {
-            return Err(Flaw::Malformed);
-        }
-        let (api_version, kind) = (reference.api_version.clone(), reference.kind.clone());
-        let namespace = match self.scopes.get(&(api_version.clone(), kind.clone())) {
-            None => return Err(Flaw::NotServed),
-            Some(Scope::Cluster) => None,
-            Some(Scope::Namespaced) => {
-                Some(dependent.namespace.clone().ok_or(Flaw::NamespacedOwner)?)
-            }
-        };
-        let id = Id {
-            uid: reference.uid.clone(),
-            kind,
-            namespace,
-            name: reference.name.clone(),
-        };
-        Ok(Address { id, api_version })
     }
 
     fn report(
@@ -128,6 +115,20 @@ impl<T: Types> Collector<T> {
             };
             effects.push(Effect::Report(id.clone(), position, flaw));
         }
+    }
+}
+
+impl<T: Types> Reference<T> {
+    /// Where its owner would be, if in this namespace.
+    pub fn at(&self, namespace: Option<T::Name>) -> Address<T> {
+        let id = Id {
+            uid: self.uid.clone(),
+            kind: self.kind.clone(),
+            namespace,
+            name: self.name.clone(),
+        };
+        let api_version = self.api_version.clone();
+        Address { id, api_version }
     }
 }
 

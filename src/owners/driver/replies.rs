@@ -1,0 +1,223 @@
+//! Takes in what the watches and the requests bring back, and reports it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+
+use super::watches::News;
+use super::{DISCOVERY_GAP, Driver};
+use crate::backend::{Cluster, Error, ErrorKind};
+use crate::owners::catalog::Catalog;
+use crate::owners::machine::{Census, Input, Lookup, Phase, Write};
+use crate::owners::objects::{Id, Object, Real, Snapshot};
+use crate::owners::requests::Requests;
+use crate::owners::{self, Outcome, Reason, Report};
+use crate::{Uid, informer};
+
+pub(super) enum Reply {
+    Discovered(Result<Catalog, Error>),
+    Found(Lookup<Real>, Found),
+    Listed(Census<Real>, Listed),
+    /// With the object whose turn it ends.
+    Written(Write<Real>, Option<Id>, Result<(), Error>),
+    Warned(Result<(), Error>),
+}
+
+type Found = Result<Option<(Uid, Phase)>, Error>;
+type Listed = Result<(Catalog, BTreeMap<Id, Object>), Error>;
+
+impl<C: Cluster> Driver<C> {
+    pub(super) fn on_news(&mut self, news: News) {
+        match news {
+            News::Seen(object) => {
+                let id = object.id();
+                self.changed(&id, &object);
+                self.feed(Input::Seen(id, object.into_object()), None);
+            }
+            News::Gone(object) => {
+                let address = object.address();
+                self.changed(&address.id, &object);
+                self.feed(Input::Gone(address), None);
+            }
+            News::Failed(informer::Error::Backend(error)) => {
+                self.heed(&error, None);
+                self.reporter.error(&error.into());
+            }
+            News::Failed(informer::Error::Undecodable(object)) => {
+                self.reporter.error(&owners::Error::Undecodable(object));
+            }
+            News::Failed(_) => {}
+        }
+    }
+
+    fn changed(&mut self, id: &Id, object: &Snapshot) {
+        self.pretence.forget(id);
+        let defines_kinds = matches!(
+            (object.kind.name(), object.kind.api_version()),
+            ("CustomResourceDefinition", "apiextensions.k8s.io/v1")
+                | ("APIService", "apiregistration.k8s.io/v1")
+        );
+        if defines_kinds && self.synced {
+            self.discovery.at(self.clock.now() + DISCOVERY_GAP);
+        }
+    }
+
+    pub(super) fn on_reply(&mut self, reply: Reply) {
+        match reply {
+            Reply::Discovered(catalog) => self.on_discovered(catalog),
+            Reply::Found(lookup, found) => self.on_found(lookup, found),
+            Reply::Listed(census, listed) => self.on_listed(census, listed),
+            Reply::Written(write, turn, written) => self.on_written(&write, turn, written),
+            Reply::Warned(Ok(())) => {}
+            Reply::Warned(Err(error)) => self.failed(error),
+        }
+    }
+
+    fn on_found(&mut self, lookup: Lookup<Real>, found: Found) {
+        if let Err(error) = &found {
+            self.heed(error, Some(&lookup.dependent));
+            self.report_once(&lookup.dependent, |object| {
+                let references = object.references().iter();
+                let asked = references.filter(|owner| owner.uid == lookup.owner.id.uid);
+                let mut report = Report::kept(object, Reason::LookupFailed);
+                report.owners = asked.cloned().collect();
+                report.with_error(error.clone())
+            });
+        }
+        let found = (found.map_err(|error| error.failure()))
+            .map(|real| self.pretence.found(&lookup.owner.id, real));
+        let turn = lookup.dependent.clone();
+        self.feed(Input::Found(lookup, found), Some(turn));
+    }
+
+    fn on_written(&mut self, write: &Write<Real>, turn: Option<Id>, written: Result<(), Error>) {
+        let mut report = Report::change(&write.payload, &write.change);
+        match written {
+            Ok(()) => self.reporter.report(report),
+            Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => {
+                tracing::debug!(uid = %report.uid, %error, "the object changed first");
+            }
+            Err(error) => {
+                self.heed(&error, turn.as_ref());
+                report.outcome = Outcome::Failed;
+                self.reporter.report(report.with_error(error));
+            }
+        }
+        if let Some(id) = turn {
+            self.queue.done(id, self.clock.now());
+        }
+    }
+
+    fn on_listed(&mut self, census: Census<Real>, listed: Listed) {
+        self.census.finish(self.clock.now(), listed.as_ref().err());
+        let result = if listed.is_ok() { "ok" } else { "failed" };
+        metrics::counter!("tenure_owners_censuses_total", "result" => result).increment(1);
+        let listed = match listed {
+            Ok((catalog, listed)) => {
+                if !catalog.has_same_kinds(&self.requests.catalog) {
+                    self.discovery.soon();
+                }
+                Ok(self.pretence.listed(listed))
+            }
+            Err(error) => {
+                self.heed(&error, None);
+                let owners = census.owners.keys();
+                for owner in owners.filter_map(|id| self.machine.graph().get(id)) {
+                    let report = Report::kept(&owner.payload, Reason::DependentsUnread);
+                    self.reporter.report(report.with_error(error.clone()));
+                }
+                Err(error.failure())
+            }
+        };
+        self.feed(Input::Listed(census, listed), None);
+    }
+
+    fn on_discovered(&mut self, catalog: Result<Catalog, Error>) {
+        let now = self.clock.now();
+        self.discovery.finish(now, catalog.as_ref().err());
+        let catalog = match catalog {
+            Ok(catalog) => catalog,
+            Err(error) => {
+                self.discovery.soon();
+                return self.failed(error);
+            }
+        };
+        let known = Arc::clone(&self.requests);
+        self.discovery.at(now + known.config.discovery_interval);
+        for error in catalog.gaps(&known.config) {
+            self.failed(error.clone());
+        }
+        let (cluster, discovery) = (known.cluster.clone(), catalog.discovery.clone());
+        self.kinds_changed = async move { cluster.changed(&discovery).await }.boxed();
+        self.discovered = true;
+        if !catalog.has_same_kinds(&known.catalog) {
+            self.adopt(Requests {
+                cluster: known.cluster.clone(),
+                config: known.config.clone(),
+                catalog,
+            });
+        }
+    }
+
+    fn adopt(&mut self, requests: Requests<C>) {
+        self.feed(Input::Discovered(Arc::new(requests.catalog.scopes())), None);
+        for kind in self.watches.prune(&requests) {
+            self.pretence.forget_kind(&kind);
+            self.feed(Input::Unwatched(kind), None);
+        }
+        if let Err(error) = self.watches.extend(&requests) {
+            tracing::error!(%error, "a watch could not start");
+        }
+        self.requests = Arc::new(requests);
+        self.queue.wake_all();
+        tracing::info!(kinds = self.watches.len(), "watching");
+        metrics::gauge!("tenure_owners_watched_kinds").set(self.watches.len() as f64);
+    }
+
+    /// Reports why an object is unsettled, unless an earlier turn has.
+    pub(super) fn report_once(&mut self, id: &Id, report: impl FnOnce(&Snapshot) -> Report) {
+        let (Some(object), Some(said)) = (self.machine.graph().get(id), self.queue.note(id)) else {
+            return;
+        };
+        let report = report(&object.payload);
+        let references = object.payload.references();
+        said.retain(|old| old.owners.iter().all(|owner| references.contains(owner)));
+        if (said.iter()).any(|old| (old.reason, &old.owners) == (report.reason, &report.owners)) {
+            return;
+        }
+        said.push(report.clone());
+        match report.reason {
+            Reason::NotServed => self.discovery.soon(),
+            Reason::NamespacedOwner | Reason::OwnerInOtherNamespace
+                if !self.requests.config.dry_run =>
+            {
+                let (requests, report) = (Arc::clone(&self.requests), report.clone());
+                let warn = async move { Reply::Warned(requests.warn(&report).await) };
+                self.unsent.push_back(warn.boxed());
+            }
+            _ => {}
+        }
+        self.reporter.report(report);
+    }
+
+    /// A failure that belongs to no object.
+    fn failed(&mut self, error: Error) {
+        tracing::warn!(%error, "a request failed");
+        metrics::counter!("tenure_owners_failed_requests_total").increment(1);
+        self.reporter.error(&error.into());
+    }
+
+    /// Acts on what a failure says of the server. A `Retry-After` holds up one object alone, since
+    /// a single broken kind can send them for ever.
+    fn heed(&mut self, error: &Error, turn: Option<&Id>) {
+        metrics::counter!("tenure_owners_failed_requests_total").increment(1);
+        if let Some(id) = turn {
+            let until = error.retry_after().map(|delay| self.clock.now() + delay);
+            self.queue.hold(id, until);
+        }
+        if error.kind() == ErrorKind::NotServed {
+            self.discovery.soon();
+        }
+    }
+}
