@@ -31,7 +31,9 @@ impl Catalog {
             let name = (served.kind.api_version().into(), kind_name(&served.kind));
             (name, served.clone())
         };
-        let mut kinds: BTreeMap<_, _> = discovery.kinds.iter().map(entry).collect();
+        // Where two resources have one kind, the one that is collected comes last, and so wins.
+        let (collectable, others) = discovery.kinds.iter().partition::<Vec<_>, _>(|it| it.collectable);
+        let mut kinds: BTreeMap<_, _> = others.into_iter().chain(collectable).map(entry).collect();
         for (name, known) in &self.kinds {
             let replaced =
                 |((_, kind), served): (&(_, _), &Served)| served.collectable && *kind == name.1;

@@ -26,6 +26,7 @@
 //! [`client_without_retries`].
 
 mod api;
+mod cluster;
 mod collection;
 mod decode;
 mod discovery;

@@ -200,9 +200,3 @@ impl<T: Types> Visit for Object<T> {
         self.version.visit(visitor);
     }
 }
-
-impl<T: Types> Visit for Write<T> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.version.visit(visitor);
-    }
-}
