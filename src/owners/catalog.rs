@@ -32,7 +32,10 @@ impl Catalog {
             (name, served.clone())
         };
         // Where two resources have one kind, the one that is collected comes last, and so wins.
-        let (collectable, others) = discovery.kinds.iter().partition::<Vec<_>, _>(|it| it.collectable);
+        let (collectable, others) = discovery
+            .kinds
+            .iter()
+            .partition::<Vec<_>, _>(|it| it.collectable);
         let mut kinds: BTreeMap<_, _> = others.into_iter().chain(collectable).map(entry).collect();
         for (name, known) in &self.kinds {
             let replaced =

@@ -1,4 +1,4 @@
-use crate::{Panic, backend};
+use crate::{ConfigError, Panic, backend};
 
 /// What kept a collector from doing something.
 #[derive(Clone, Debug, Eq, PartialEq, thiserror::Error)]
@@ -10,6 +10,9 @@ pub enum Error {
     /// An object exists, but its metadata cannot be read.
     #[error(transparent)]
     Undecodable(Box<backend::Undecodable>),
+    /// [`Graph::read`](super::Graph::read) was given a bad setting.
+    #[error(transparent)]
+    Config(#[from] ConfigError),
     /// A callback panicked.
     #[error(transparent)]
     Panicked(#[from] Panic),

@@ -24,8 +24,9 @@ pub struct Graph {
 
 impl Graph {
     /// Lists every kind that a collector with this `config` covers, and writes nothing. It fails
-    /// only if discovery does as a whole.
+    /// only on a bad setting, or if discovery does as a whole.
     pub async fn read(cluster: impl Cluster, config: Config) -> Result<Self, Error> {
+        config.validate()?;
         let requests = Requests {
             cluster,
             config,
