@@ -25,8 +25,7 @@ impl Default for Config {
         Self {
             page_size: 500,
             streaming_list: false,
-            // Short of the 295 s after which older kube clients give up on a quiet connection.
-            watch_timeout: Duration::from_secs(290),
+            watch_timeout: Duration::from_secs(300),
             request_timeout: Duration::from_secs(60),
             resync: Duration::ZERO,
             backoff: Backoff::default(),
@@ -50,7 +49,7 @@ impl Config {
     }
 
     /// When the server is asked to end each watch. One that is silent 5 s past that counts as a
-    /// dead connection. The default is 290 s, and the least is 1 s.
+    /// dead connection. The default is 5 minutes, and the least is 1 s.
     #[must_use]
     pub fn with_watch_timeout(mut self, timeout: Duration) -> Self {
         self.watch_timeout = timeout;
