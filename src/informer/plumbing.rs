@@ -5,6 +5,13 @@ use super::machine::{
 };
 use crate::machine::{Visit, Visitor};
 
+impl<V: Keyed, R: Keyed> Queue<V, R> {
+    /// Whether `pop` would give nothing.
+    pub fn is_empty(&self) -> bool {
+        self.deltas.is_empty() && self.reached.is_none()
+    }
+}
+
 impl<V: Keyed> Keyed for Known<V> {
     type Part = V::Part;
 

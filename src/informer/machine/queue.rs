@@ -106,10 +106,6 @@ impl<V: Payload, R: Payload<Part = V::Part>> Queue<V, R> {
         }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.deltas.is_empty() && self.reached.is_none()
-    }
-
     /// The oldest delta. A version is reached only once nothing waits.
     pub fn pop(&mut self) -> Option<Delta<V, R>> {
         (self.deltas.pop_front()).or_else(|| self.reached.take().map(Delta::Reached))
