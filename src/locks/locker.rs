@@ -51,14 +51,14 @@ impl<S: Store> Locker<S> {
 
     /// Waits for the lock `name`, first come first served, for at most `deadline`.
     ///
-    /// Failed requests are retried, and a lease that ends is replaced, until the deadline. It is
-    /// safe to cancel: whatever it has put into the store is removed in the background.
+    /// Until the deadline, failed requests are retried, a lease that ends is replaced, and a waiter
+    /// whose key was deleted queues again. It is safe to cancel: whatever it has put into the store
+    /// is removed in the background.
     ///
     /// # Errors
     ///
-    /// [`Error::TimedOut`] at the deadline, [`Error::Backend`] at once if the store forbids the
-    /// request or finds it invalid, and [`Error::Lost`] if the lock is gone again before the caller
-    /// is polled.
+    /// [`Error::TimedOut`] at the deadline, and [`Error::Backend`] at once if the store forbids the
+    /// request or finds it invalid.
     #[tracing::instrument(level = "debug", skip_all, fields(name = %text(name.as_ref())))]
     pub async fn lock(
         &self,
@@ -72,18 +72,28 @@ impl<S: Store> Locker<S> {
         }
         let started = Instant::now();
         let queue = [name, b"/"].concat();
-        let claim = self.0.inbox.claim(queue.clone())?;
-        let Ok(acquired) = timeout(deadline, claim.acquired()).await else {
-            metrics::counter!("tenure_locks_timeouts_total").increment(1);
-            return Err(Error::TimedOut {
-                name: text(name),
-                deadline,
-                last_error: claim.status.last_error(),
-            });
-        };
-        let fence = acquired?;
-        metrics::histogram!("tenure_locks_wait_seconds").record(started.elapsed());
-        Ok(Guard::new(self.clone(), claim, queue, fence))
+        loop {
+            let claim = self.0.inbox.claim(queue.clone())?;
+            let left = deadline.saturating_sub(started.elapsed());
+            match timeout(left, claim.acquired()).await {
+                Ok(Ok(fence)) => {
+                    metrics::histogram!("tenure_locks_wait_seconds").record(started.elapsed());
+                    return Ok(Guard::new(self.clone(), claim, queue, fence));
+                }
+                // That acquisition is over. The next is a new call, which the deadline bounds.
+                Ok(Err(Error::Lost)) => {}
+                Ok(Err(error)) => return Err(error),
+                Err(_) => {
+                    metrics::counter!("tenure_locks_timeouts_total").increment(1);
+                    let (name, last_error) = (text(name), claim.status.last_error());
+                    return Err(Error::TimedOut {
+                        name,
+                        deadline,
+                        last_error,
+                    });
+                }
+            }
+        }
     }
 
     /// Fails every waiter, signals the loss to every guard, and then revokes the lease, which frees

@@ -253,9 +253,11 @@ impl<K: Layout, V: Clone> Client<K, V> {
             (Stage::Waiting(created) | Stage::Holding(created), Ok(reply)) if reply.succeeded => {
                 self.queued(ticket, created, reply, effects);
             }
-            // Its key is gone.
-            (Stage::Waiting(_), Ok(_)) => self.enter(ticket, Stage::Joining, effects),
-            (Stage::Holding(_), Ok(_)) => self.end(ticket.id, News::Lost, effects),
+            // Its key is gone. If a waiter joined again here, slow waiters could be broken in turn
+            // for ever, each before it learns that it owns the lock.
+            (Stage::Waiting(_) | Stage::Holding(_), Ok(_)) => {
+                self.end(ticket.id, News::Lost, effects);
+            }
             (stage, _) => self.enter(ticket, stage, effects),
         }
     }
