@@ -145,6 +145,13 @@ impl<K: Path, V: Clone> Server<K, V> {
         self.compacted = self.revision().get();
     }
 
+    /// Zeroes the revisions of a key whose age nothing reads, which saves a model many states.
+    pub fn forget_age(&mut self, key: &K) {
+        if let Some(entry) = self.entries.get_mut(key) {
+            (entry.created, entry.modified) = (Revision::new(0), Revision::new(0));
+        }
+    }
+
     fn holds(&self, compare: &Compare<K>) -> bool {
         match compare {
             Compare::Absent(key) => self.get(key).is_none(),

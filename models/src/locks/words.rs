@@ -1,0 +1,177 @@
+//! How stories put requests, answers and states.
+
+use tenure::backend::kv::{Compare, Entry, Read, Txn};
+use tenure::locks::machine::Layout;
+use tenure::locks::machine::client::Step;
+
+use super::key::{ID, Key};
+use super::setup::{CLIENTS, Cancels, Locks, Weakening};
+use super::state::{Answer, Call, Caller, State};
+
+pub(super) fn sizes(setup: &Locks) -> Vec<String> {
+    let count = |number: usize, noun: &str| {
+        format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+    };
+    let mut sizes = vec![
+        format!(
+            "{} on {}",
+            count(setup.callers.len(), "caller"),
+            count(setup.clients.len(), "client")
+        ),
+        count(setup.collectors.len(), "collector"),
+    ];
+    let options = [
+        (
+            setup.cancels == Cancels::Freely,
+            "any number of cancellations",
+        ),
+        (
+            setup.cancels == Cancels::AsAFault,
+            "a cancellation is a fault too",
+        ),
+        (setup.leases_fail, "the loss of a lease is a fault too"),
+        (setup.only_unlocks_fail, "only unlocks fail"),
+        (setup.slow_answers, "delayed and stale answers"),
+    ];
+    sizes.extend(
+        options
+            .iter()
+            .filter(|option| option.0)
+            .map(|option| option.1.to_owned()),
+    );
+    sizes
+}
+
+pub(super) fn call(setup: &Locks, call: &Call) -> String {
+    match call {
+        Call::Grant => "grant a lease".to_owned(),
+        Call::Queue(_, Step::Join, txn) => format!("create {}", txn.writes[0].key()),
+        Call::Queue(ticket, Step::Look, txn) => {
+            let Some(Read::Newest { prefix, .. }) = &txn.read else {
+                return "read nothing".to_owned();
+            };
+            format!(
+                "find the key ahead of {}{}",
+                Key::join(prefix, *ticket),
+                condition(txn)
+            )
+        }
+        Call::Queue(_, Step::Leave, txn) | Call::Break(txn) => {
+            format!("delete {}{}", txn.writes[0].key(), condition(txn))
+        }
+        Call::Watch(_, key, _) => format!("report the deletion of {key}"),
+        Call::Sweep(lease) => format!("list the keys under the lease {lease}"),
+        Call::Fenced(_, key, token, txn) => {
+            let what = if txn.writes.is_empty() {
+                "read the ID"
+            } else {
+                "publish a new ID"
+            };
+            match txn.when.len() {
+                0 => what.to_owned(),
+                _ if setup.weakened(Weakening::FenceByName) => format!("{what} if {key} exists"),
+                1 => format!("{what} if {key} is still at revision {token}"),
+                _ => format!("{what} if there is none and {key} is still at revision {token}"),
+            }
+        }
+        Call::List => "list the locks".to_owned(),
+    }
+}
+
+fn condition(txn: &Txn<Key, u8>) -> String {
+    match txn.when.first() {
+        Some(Compare::Created(_, at) | Compare::Modified(_, at)) => {
+            format!(" if it is still at revision {at}")
+        }
+        _ => String::new(),
+    }
+}
+
+pub(super) fn answer(call: &Call, answer: &Answer) -> String {
+    match (call, answer) {
+        (_, Answer::Granted(lease)) => format!("the lease {lease}"),
+        (_, Answer::NoLease) => "the lease has ended".to_owned(),
+        (_, Answer::Deleted) => "it was deleted".to_owned(),
+        (_, Answer::Keys(keys)) => listing(keys.iter().map(Key::to_string)),
+        (_, Answer::Listed(entries)) => listing(
+            entries
+                .iter()
+                .filter(|entry| entry.lease.is_some())
+                .map(placed),
+        ),
+        (_, Answer::Broke(true)) => "done".to_owned(),
+        (_, Answer::Broke(false)) => "that key is gone".to_owned(),
+        (Call::Queue(_, step, _), Answer::Queue(reply, _)) => {
+            match (step, reply.succeeded, &reply.found) {
+                (Step::Join, true, None) => {
+                    format!("created at revision {}, first in the queue", reply.revision)
+                }
+                (Step::Join, true, Some(ahead)) => format!(
+                    "created at revision {}, behind {}",
+                    reply.revision, ahead.key
+                ),
+                (Step::Join, false, _) => "it exists already".to_owned(),
+                (Step::Look, true, None) => "there is none".to_owned(),
+                (Step::Look, true, Some(ahead)) => ahead.key.to_string(),
+                (Step::Leave, true, _) => "done".to_owned(),
+                (_, false, _) => "that key is gone".to_owned(),
+            }
+        }
+        (_, Answer::Queue(reply, _) | Answer::Fenced(reply, _)) => {
+            let reads = matches!(call, Call::Fenced(.., txn) if txn.writes.is_empty());
+            let words = match (reply.succeeded, reads, &reply.found) {
+                (false, ..) => "refused",
+                (true, false, _) => "done",
+                (true, true, None) => "there is none",
+                (true, true, Some(_)) => "there is one",
+            };
+            words.to_owned()
+        }
+    }
+}
+
+fn placed(entry: &Entry<Key, u8>) -> String {
+    format!("{} at revision {}", entry.key, entry.created)
+}
+
+fn listing(items: impl Iterator<Item = String>) -> String {
+    let items: Vec<_> = items.collect();
+    if items.is_empty() {
+        "none".to_owned()
+    } else {
+        items.join(", ")
+    }
+}
+
+pub(super) fn facts(setup: &Locks, state: &State) -> Vec<String> {
+    let mut keys: Vec<_> = state.lock_keys().collect();
+    keys.sort_by_key(|entry| entry.created);
+    let mut facts = vec![format!(
+        "the keys of locks, oldest first: {}",
+        listing(keys.into_iter().map(placed))
+    )];
+    facts.extend(state.etcd.get(&ID).map(|_| "an ID is published".to_owned()));
+    for (caller, (client, name)) in state.callers.iter().zip(&setup.callers) {
+        let stance = match caller {
+            Caller::Idle => "wants no lock".to_owned(),
+            Caller::Waiting(_) => format!("waits for the lock {name}"),
+            Caller::Holding(_, fence) => {
+                format!("believes that it holds the lock {name}, as {}", fence.key())
+            }
+            Caller::Deposed(_) => {
+                format!("is still at work under the lock {name}, which it has lost")
+            }
+            Caller::Leaving(_) => format!("is releasing the lock {name}"),
+        };
+        let lease = state.clients[*client]
+            .kept
+            .filter(|lease| state.etcd.has_lease(*lease));
+        let lease = lease.map(|lease| format!(", and keeps renewing the lease {lease}"));
+        facts.push(format!(
+            "{} {stance}{}",
+            CLIENTS[*client],
+            lease.unwrap_or_default()
+        ));
+    }
+    facts
+}
