@@ -34,9 +34,9 @@ impl<I, P> Visit for Reconciler<I, P> {
             stamp.visit(visitor);
         }
         match &mut self.step {
-            Step::Intending { stamp, .. } => stamp.visit(visitor),
-            Step::Creating { stamp, version, .. } => {
-                stamp.visit(visitor);
+            Step::Intending(send, _) => send.stamp.visit(visitor),
+            Step::Creating(send, version) => {
+                send.stamp.visit(visitor);
                 version.visit(visitor);
             }
             Step::Finding(Look { view, .. })
