@@ -192,36 +192,36 @@ impl<A: Api, P: Provider> Driver<A, P> {
         let tags = scope.tags();
         let limit = config.request_timeout.max(config.sweep_interval);
         let listed = guarded("list", limit, async { shared.provider.list(&tags).await }).await?;
-        let named = self.external_names().await?;
+        let mut named = Ok(self.external_names().await?);
 
         let (mut entries, mut cases) = (Vec::new(), Vec::new());
         for found in listed.into_iter().filter(|found| scope.covers(&found.tags)) {
             let id = found.id;
-            let (owner, reason) = match scope::owner(&found.tags) {
-                owner if named.contains(&id) => (owner.map(|(key, _)| key), Reason::Recorded),
-                None => (None, Reason::MalformedTags),
-                Some((owner, stamp)) => {
-                    let machine = Sweep::new(id.clone(), stamp.clone(), config.grace);
-                    cases.push(Case {
-                        id,
-                        owner,
-                        stamp,
-                        machine,
-                    });
-                    continue;
-                }
-            };
-            entries.push(Entry {
-                id,
-                owner,
-                outcome: Outcome::Kept(reason),
-                error: None,
-            });
+            match scope::owner(&found.tags) {
+                Some((owner, stamp)) => cases.push(Case {
+                    machine: Sweep::new(id.clone(), stamp.clone(), config.grace),
+                    id,
+                    owner,
+                    stamp,
+                }),
+                None => entries.push(Entry {
+                    id,
+                    owner: None,
+                    outcome: Outcome::Kept(Reason::MalformedTags),
+                    error: None,
+                }),
+            }
         }
 
-        while !cases.is_empty() {
-            let judged = stream::iter(std::mem::take(&mut cases))
-                .map(|mut case| async move { (self.judge(&mut case).await, case) });
+        loop {
+            let names = &named;
+            let judged = stream::iter(std::mem::take(&mut cases)).map(|mut case| async move {
+                let progress = match names {
+                    Ok(names) => self.judge(&mut case, names).await,
+                    Err(error) => Err(Error::clone(error)),
+                };
+                (progress, case)
+            });
             let mut judged = judged.buffer_unordered(config.concurrency);
             let mut resume = Time::UNIX_EPOCH;
             while let Some((progress, case)) = judged.next().await {
@@ -244,9 +244,14 @@ impl<A: Api, P: Provider> Driver<A, P> {
                     error,
                 });
             }
+            drop(judged);
+            if cases.is_empty() {
+                return Ok(Report::new(entries));
+            }
             shared.api.clock().sleep_until(resume).await;
+            // An object may have taken a resource over during the wait.
+            named = self.external_names().await;
         }
-        Ok(Report::new(entries))
     }
 
     /// Spares a read of the owner for each settled resource, and keeps one that an object of
@@ -266,7 +271,10 @@ impl<A: Api, P: Provider> Driver<A, P> {
         }
     }
 
-    async fn judge(&self, case: &mut Case) -> Result<Progress, Error> {
+    async fn judge(&self, case: &mut Case, named: &HashSet<ExternalId>) -> Result<Progress, Error> {
+        if named.contains(&case.id) {
+            return Ok(Progress::Decided(Outcome::Kept(Reason::Recorded)));
+        }
         let shared = &*self.creator.shared;
         let limit = shared.config.request_timeout;
         let (mut effects, mut input) = (Vec::with_capacity(1), Input::Begin);

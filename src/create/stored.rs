@@ -96,8 +96,10 @@ impl Codec {
         let named = self.external_name(object);
         let (attempt, stage) = match object.annotation(RECORD) {
             Some(text) => self.parse(text, &uid)?,
-            None if named.is_some() => (Attempt(0), StoredStage::Closed),
-            None => (self.nothing_begun(object)?, StoredStage::Closed),
+            None => {
+                self.check_unrecorded(object, named.is_some())?;
+                (Attempt(0), StoredStage::Closed)
+            }
         };
         let confirmed = object
             .annotation(CONFIRM_ABSENT)
@@ -182,31 +184,33 @@ impl Codec {
         Ok((Attempt(document.attempt), document.stage))
     }
 
-    /// An object with no record and no external name must bear no other trace of a create.
-    fn nothing_begun(&self, object: &impl Object) -> Result<Attempt, String> {
+    /// An object with no record must bear no trace of a create whose outcome is unknown.
+    fn check_unrecorded(&self, object: &impl Object, named: bool) -> Result<(), String> {
         let name = self.name_annotation();
-        if object.finalizers().iter().any(|name| name == FINALIZER) {
+        if !named && object.finalizers().iter().any(|name| name == FINALIZER) {
             return Err(format!(
                 "it has the finalizer {FINALIZER}, but its record is lost: look in the provider, \
                  then set {name} if there is a resource, or remove the finalizer if not"
             ));
         }
-        let pending = object
-            .annotation(crossplane::PENDING)
-            .filter(|_| self.crossplane);
-        let Some(pending) = pending else {
-            return Ok(Attempt(0));
+        let pending = object.annotation(crossplane::PENDING);
+        let Some(pending) = pending.filter(|_| self.crossplane) else {
+            return Ok(());
         };
         let time = |name| object.annotation(name)?.parse::<Time>().ok();
-        // A failure within the same second may belong to the create before.
-        match (time(crossplane::PENDING), time(crossplane::FAILED)) {
-            (Some(pending), Some(failed)) if failed > pending => Ok(Attempt(0)),
-            _ => Err(format!(
-                "Crossplane began a create at {pending} and recorded no resource: look in the \
-                 provider, then set {name} if there is one, or remove {} if not",
-                crossplane::PENDING
-            )),
+        let began = time(crossplane::PENDING);
+        // A failure within the same second may belong to the create before. A success cannot,
+        // since Crossplane waits out its grace period before it creates again.
+        let failed = time(crossplane::FAILED) > began;
+        let succeeded = named && time(crossplane::SUCCEEDED) >= began;
+        if began.is_some() && (failed || succeeded) {
+            return Ok(());
         }
+        Err(format!(
+            "Crossplane began a create at {pending} and recorded no resource: look in the \
+             provider, set {name} if there is one, and then remove {}",
+            crossplane::PENDING
+        ))
     }
 
     pub(super) fn name_annotation(&self) -> &'static str {
@@ -267,10 +271,12 @@ impl Codec {
             stage,
         };
         let text = serde_json::to_string(&document).map_err(unwritable)?;
-        let mut patch = Patch::default().annotation(RECORD, Some(&text)).annotation(
-            self.name_annotation(),
-            name.as_ref().map(ExternalId::as_str),
-        );
+        let mut patch = Patch::default().annotation(RECORD, Some(&text));
+        // A person may have named a resource while a create was being rejected.
+        if !matches!(document.stage, StoredStage::Closed) {
+            let name = name.as_ref().map(ExternalId::as_str);
+            patch = patch.annotation(self.name_annotation(), name);
+        }
         if object.annotation(CONFIRM_ABSENT).is_some() {
             patch = patch.annotation(CONFIRM_ABSENT, None);
         }
