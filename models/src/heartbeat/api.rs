@@ -8,9 +8,9 @@ use tenure::heartbeat::machine::collector::{Answer, Change, Write};
 use tenure::heartbeat::machine::holder::{self, Request};
 use tenure::machine::{Series, Time, Visit, Visitor};
 
-use super::properties::{CLEARED_IN_TIME, COLLECTED, GRACE, NO_NEEDLESS_WRITE};
+use super::properties::{CLEARED_IN_TIME, COLLECTED, GRACE, NO_NEEDLESS_REQUEST};
 use super::safeguards::Weakness;
-use super::scenario::{Heartbeat, Obstacle};
+use super::setup::{Heartbeat, Obstacle};
 use crate::{NOW, Route, TICK, World};
 
 pub(super) type Key = u8;
@@ -221,8 +221,8 @@ impl Heartbeat {
     ) {
         let is_old = |time: Time| NOW.since(time) > TICK * self.timeout.into();
         match (change, old.body.mark) {
-            (Change::Mark, Mark::At(_)) if self.skew == 0 => world.mark(NO_NEEDLESS_WRITE),
-            (Change::Unmark, Mark::None) => world.mark(NO_NEEDLESS_WRITE),
+            (Change::Mark, Mark::At(_)) if self.skew == 0 => world.mark(NO_NEEDLESS_REQUEST),
+            (Change::Unmark, Mark::None) => world.mark(NO_NEEDLESS_REQUEST),
             (Change::Delete, mark) => {
                 world.mark(COLLECTED);
                 if !matches!(mark, Mark::At(at) if is_old(at)) || !old.body.born.is_none_or(is_old)
@@ -236,7 +236,7 @@ impl Heartbeat {
             _ => {}
         }
         if old.deleting {
-            world.mark(NO_NEEDLESS_WRITE);
+            world.mark(NO_NEEDLESS_REQUEST);
         }
     }
 

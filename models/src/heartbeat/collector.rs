@@ -12,9 +12,12 @@ use tenure::heartbeat::{Outcome, Reason};
 use tenure::machine::{Machine, Time, Visit, Visitor};
 
 use super::api::{Call, Key, Keys, Mark, Object, Reply};
-use super::properties::{CLEAN_UP_FOLLOWS, CLEANED_UP, DRY_RUN, TRUE_REPORTS, WOULD_DELETE};
+use super::properties::{
+    CLEAN_UP_FOLLOWS, CLEANED_UP, DRY_RUN, NO_NEEDLESS_REQUEST, TRUE_REPORTS, WOULD_DELETE,
+};
 use super::safeguards::Weakness;
-use super::scenario::{self, Heartbeat, Obstacle, State};
+use super::scenario::{self, State};
+use super::setup::{Heartbeat, Obstacle};
 use crate::{NOW, Steps, TICK, World};
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
@@ -205,7 +208,12 @@ impl Heartbeat {
         for effect in effects {
             match effect {
                 Effect::ListObjects => world.send(actor, Call::ListObjects),
-                Effect::ListReferences(source) => world.send(actor, Call::ListReferences(source)),
+                Effect::ListReferences(source) => {
+                    if source >= self.sources {
+                        world.mark(NO_NEEDLESS_REQUEST);
+                    }
+                    world.send(actor, Call::ListReferences(source));
+                }
                 Effect::Write(write) => {
                     self.send_write(world, index, write);
                     if self.lacks(Weakness::OneFailureEndsRound) {

@@ -7,9 +7,10 @@ use tenure::heartbeat::machine::holder::{self, Effect, Holder, Input, Request};
 use tenure::machine::{Machine, Visit, Visitor};
 
 use super::api::{Call, Key, Keys, Object, Reply};
-use super::properties::NO_NEEDLESS_WRITE;
+use super::properties::NO_NEEDLESS_REQUEST;
 use super::safeguards::Weakness;
-use super::scenario::{self, Callers, Heartbeat, State};
+use super::scenario::{self, Callers, State};
+use super::setup::Heartbeat;
 use crate::world::Cache;
 use crate::{NOW, Steps, World};
 
@@ -233,7 +234,7 @@ impl Heartbeat {
             _ => !wanted,
         };
         if needless {
-            world.mark(NO_NEEDLESS_WRITE);
+            world.mark(NO_NEEDLESS_REQUEST);
         }
         world.send(self.holder(index), Call::Hold(key, request));
     }

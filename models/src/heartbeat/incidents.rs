@@ -8,7 +8,7 @@
 use super::api::Mark;
 use super::cilium::{Keeps, ReferenceCache};
 use super::properties::{IN_USE_MEANS_PRESENT, NO_LEAK};
-use super::scenario::{Heartbeat, Holders};
+use super::setup::{Heartbeat, Holders};
 use crate::Check;
 
 const RELEASE_ON_DROP: &str = "Our holder's claim is released when the acquire's future is dropped, \

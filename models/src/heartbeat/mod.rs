@@ -22,7 +22,7 @@
 //!
 //! | file | what it holds |
 //! | --- | --- |
-//! | `scenario.rs` | who runs, and what callers, owners and finalizers can do |
+//! | `setup.rs`, `scenario.rs` | who runs, and what callers, owners and finalizers can do |
 //! | `api.rs`, `words.rs` | what each request does to the API server, and how a story tells it |
 //! | `holder.rs`, `collector.rs` | the production machines, wired up as their drivers wire them |
 //! | `cilium/` | Cilium's agent and operator, as small machines |
@@ -36,10 +36,11 @@ mod incidents;
 mod properties;
 mod safeguards;
 mod scenario;
+mod setup;
 mod words;
 
 use self::api::Mark;
-use self::scenario::{Delays, Heartbeat, Holders, Obstacle};
+use self::setup::{Delays, Heartbeat, Holders, Obstacle};
 use crate::{Check, Depth};
 
 pub(crate) fn checks(depth: Depth) -> Vec<Check> {

@@ -3,7 +3,8 @@
 use tenure::heartbeat::machine::holder::Holder;
 
 use super::api::{Key, Mark};
-use super::scenario::{Heartbeat, Holders, State};
+use super::scenario::State;
+use super::setup::{Heartbeat, Holders};
 use crate::Property;
 
 pub(super) const IN_USE_MEANS_PRESENT: &str = "in use means present";
@@ -13,7 +14,7 @@ const ACQUIRE_FINISHES: &str = "acquire finishes";
 
 pub(super) const IN_USE_MEANS_UNMARKED: &str = "in use means unmarked";
 pub(super) const GRACE: &str = "full grace";
-pub(super) const NO_NEEDLESS_WRITE: &str = "no needless write";
+pub(super) const NO_NEEDLESS_REQUEST: &str = "no needless request";
 pub(super) const TRUE_REPORTS: &str = "true reports";
 pub(super) const CLEAN_UP_FOLLOWS: &str = "clean-up follows the delete";
 pub(super) const DRY_RUN: &str = "a dry run writes nothing";
@@ -107,8 +108,8 @@ fn lesser(scenario: Heartbeat) -> Properties {
     };
     let mut properties = vec![
         true_reports(),
-        Property::never_marked(NO_NEEDLESS_WRITE)
-            .stating("Nobody rewrites a good mark or a standing reference, or acts for a caller who has left")
+        Property::never_marked(NO_NEEDLESS_REQUEST)
+            .stating("Nobody rewrites a good mark or a standing reference, lists what is no source, or acts for a caller who has left")
             .witness("the object is marked", |world: &crate::World<Heartbeat>| {
                 let mut objects = world.state.api.objects.objects().values();
                 objects.any(|object| object.body.mark != Mark::None)

@@ -5,7 +5,7 @@ use super::api::Mark;
 use super::properties::{
     CLEAN_UP_FOLLOWS, GRACE, IN_USE_MEANS_PRESENT, IN_USE_MEANS_UNMARKED, NO_LEAK, ONE_PER_KEY,
 };
-use super::scenario::{Delays, Heartbeat, Holders, Obstacle};
+use super::setup::{Delays, Heartbeat, Holders, Obstacle};
 use crate::Check;
 
 #[derive(Clone, Copy, Eq, PartialEq)]

@@ -9,7 +9,8 @@ use tenure::heartbeat::machine::holder::{self, Request};
 use super::api::{Call, Key, Mark, Object, Reply};
 use super::holder::LAG_WITH_FINALIZERS;
 use super::safeguards::Weakness;
-use super::scenario::{Delays, Heartbeat, Holders, State};
+use super::scenario::State;
+use super::setup::{Delays, Heartbeat, Holders};
 use crate::{Bounds, NOW};
 
 pub(super) fn uid(uid: &Uid) -> String {

@@ -12,7 +12,7 @@ use super::lists::List;
 use super::turn::Turns;
 use crate::backend::{self, Api, ErrorKind, Patch, Propagation};
 use crate::heartbeat::machine::collector::{Answer, Change, Collector, Effect, Input, Write};
-use crate::heartbeat::{Config, Entry, Error, Outcome, Report};
+use crate::heartbeat::{Config, Entry, Error, Outcome, Reason, Report};
 use crate::machine::Machine;
 use crate::runtime::RateLimit;
 use crate::sync::Mutex;
@@ -274,6 +274,9 @@ impl Driver {
                     .increment(1);
             }
             Outcome::WouldDelete => tracing::info!(%key, %uid, reason, "would delete object"),
+            Outcome::Kept(Reason::WouldMark) => {
+                tracing::info!(%key, %uid, reason = "unreferenced", "would mark object");
+            }
             _ => tracing::debug!(%key, %uid, reason = %outcome, "did not delete object"),
         }
     }

@@ -175,9 +175,7 @@ impl<K: Clone + Ord> Collector<K> {
     }
 
     fn next_list(&mut self, effects: &mut Vec<Effect<K>>) {
-        if self.lists_read == 0 {
-            self.confirm_deletes(effects);
-        }
+        self.confirm_deletes(effects);
         if self.lists_read < self.rules.sources {
             effects.push(Effect::ListReferences(self.lists_read));
             self.lists_read += 1;
@@ -188,7 +186,7 @@ impl<K: Clone + Ord> Collector<K> {
         }
     }
 
-    /// Settles earlier rounds' unanswered deletes by a whole list of the objects.
+    /// Settles earlier rounds' unanswered deletes by this round's whole list of the objects.
     fn confirm_deletes(&mut self, effects: &mut Vec<Effect<K>>) {
         let candidates = &self.candidates;
         self.unconfirmed.retain(|key, tried| {

@@ -7,7 +7,8 @@ use tenure::machine::{Time, Visit, Visitor};
 
 use super::IDENTITY;
 use crate::heartbeat::api::{Api, Call, Mark, Object, Reference, Reply};
-use crate::heartbeat::scenario::{self, Delays, Heartbeat, Holders, State};
+use crate::heartbeat::scenario::{self, State};
+use crate::heartbeat::setup::{Delays, Heartbeat, Holders};
 use crate::{NOW, Steps, TICK, World};
 
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]

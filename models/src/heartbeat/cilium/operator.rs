@@ -12,7 +12,8 @@ use tenure::machine::{Time, Visit, Visitor};
 use super::IDENTITY;
 use crate::heartbeat::api::{Api, Call, Mark, Object};
 use crate::heartbeat::properties::SIGN_AFTER_DELETE;
-use crate::heartbeat::scenario::{self, Heartbeat};
+use crate::heartbeat::scenario;
+use crate::heartbeat::setup::Heartbeat;
 use crate::{NOW, Steps, TICK, World};
 
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]

@@ -1,0 +1,154 @@
+//! Collects the CiliumIdentities that no endpoint uses, with Cilium's annotation and flags. Any
+//! number of replicas may run at once.
+//!
+//! ```text
+//! cargo run --features kube --example identity_gc -- --dry-run
+//! ```
+//!
+//! Its RBAC, and what it assumes of Cilium's agents, are in `docs/heartbeat.md`.
+
+mod support;
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use clap::{ArgAction, Parser, value_parser};
+use metrics_exporter_prometheus::PrometheusBuilder;
+use serde::Deserialize;
+use tenure::backend::Kind;
+use tenure::backend::kube::Api;
+use tenure::heartbeat::{Collector, Config};
+use tenure::{Key, Resource, parse_duration};
+
+const MARK: &str = "io.cilium.heartbeat";
+
+/// Deletes the CiliumIdentities that no endpoint uses.
+#[derive(Parser)]
+struct Flags {
+    /// The pause between rounds, or 0 to collect nothing
+    #[arg(long, default_value = "15m", value_parser = parse_duration)]
+    identity_gc_interval: Duration,
+    /// How long an unused identity stays marked before it is deleted
+    #[arg(long, default_value = "30m", value_parser = positive_duration)]
+    identity_heartbeat_timeout: Duration,
+    /// The span of time that the rate limit counts deletes in
+    #[arg(long, default_value = "1m", value_parser = positive_duration)]
+    identity_gc_rate_interval: Duration,
+    /// The most deletes that this replica sends in that span
+    #[arg(long, default_value_t = 2500, value_parser = value_parser!(u32).range(1..))]
+    identity_gc_rate_limit: u32,
+    /// Keep the identities that CiliumEndpointSlices name, too
+    #[arg(
+        long,
+        action = ArgAction::Set,
+        num_args = 0..=1,
+        default_value_t = false,
+        default_missing_value = "true",
+        value_name = "BOOL",
+    )]
+    enable_cilium_endpoint_slice: bool,
+    /// Log what would be marked and deleted, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Serve Prometheus metrics here, such as 127.0.0.1:9963, or :9963 for every interface
+    #[arg(long, value_parser = listen_address)]
+    metrics_address: Option<SocketAddr>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Endpoint {
+    status: Option<EndpointStatus>,
+}
+
+/// Its own `id` numbers the endpoint on its node, and names no identity.
+#[derive(Clone, Deserialize)]
+struct EndpointStatus {
+    identity: Option<IdentityUse>,
+}
+
+#[derive(Clone, Deserialize)]
+struct EndpointSlice {
+    endpoints: Option<Vec<IdentityUse>>,
+}
+
+#[derive(Clone, Deserialize)]
+struct IdentityUse {
+    id: Option<i64>,
+}
+
+impl IdentityUse {
+    fn key(&self) -> Option<Key> {
+        self.id.map(|id| Key::cluster(&id.to_string()))
+    }
+}
+
+fn used_by_endpoint(endpoint: &Resource<Endpoint>) -> Option<Key> {
+    endpoint.body.status.as_ref()?.identity.as_ref()?.key()
+}
+
+fn used_by_slice(slice: &Resource<EndpointSlice>) -> Vec<Key> {
+    let endpoints = slice.body.endpoints.iter().flatten();
+    endpoints.filter_map(IdentityUse::key).collect()
+}
+
+fn positive_duration(text: &str) -> Result<Duration, support::Error> {
+    match parse_duration(text)? {
+        Duration::ZERO => Err("must be greater than zero".into()),
+        duration => Ok(duration),
+    }
+}
+
+fn listen_address(text: &str) -> Result<SocketAddr, support::Error> {
+    let host = if text.starts_with(':') { "0.0.0.0" } else { "" };
+    let mut addresses = format!("{host}{text}").to_socket_addrs()?;
+    Ok(addresses.next().ok_or("the host has no address")?)
+}
+
+fn start(client: kube::Client, flags: &Flags) -> Result<Collector, support::Error> {
+    let config = Config::default()
+        .with_annotation(MARK)
+        .with_interval(flags.identity_gc_interval)
+        .with_timeout(flags.identity_heartbeat_timeout)
+        .with_rate_limit(
+            flags.identity_gc_rate_limit,
+            flags.identity_gc_rate_interval,
+        )
+        .with_dry_run(flags.dry_run);
+
+    let kind = Kind::cluster("cilium.io/v2", "CiliumIdentity");
+    let identities = Api::<Resource>::dynamic(client.clone(), &kind, "ciliumidentities");
+    let kind = Kind::namespaced("cilium.io/v2", "CiliumEndpoint");
+    let endpoints = Api::dynamic(client.clone(), &kind, "ciliumendpoints");
+    let mut collector = Collector::builder(identities.metadata_only(), endpoints, used_by_endpoint);
+    // Slices trail the endpoints, so they are read as well as those, and after them.
+    if flags.enable_cilium_endpoint_slice {
+        let kind = Kind::cluster("cilium.io/v2alpha1", "CiliumEndpointSlice");
+        let slices = Api::dynamic(client, &kind, "ciliumendpointslices");
+        collector = collector.references(slices, used_by_slice);
+    }
+    Ok(collector.config(config).start()?)
+}
+
+async fn collect(flags: Flags) -> Result<(), support::Error> {
+    let stop = support::stop_signal()?;
+    if let Some(address) = flags.metrics_address {
+        let exporter = PrometheusBuilder::new().with_http_listener(address);
+        (exporter.install()).map_err(|error| format!("no metrics on {address}: {error}"))?;
+    }
+    // Exiting would make a Deployment start it again and again.
+    if flags.identity_gc_interval.is_zero() {
+        tracing::info!("collection is disabled, since --identity-gc-interval is 0");
+        stop.await;
+        return Ok(());
+    }
+    let collector = start(support::client().await?, &flags)?;
+    stop.await;
+    collector.shutdown().await;
+    Ok(())
+}
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    support::run(collect(Flags::parse())).await
+}

@@ -1,0 +1,11 @@
+//! Heartbeat GC's drivers, on the memory backend and tokio's paused clock.
+
+mod collector;
+mod config;
+mod failures;
+mod fixture;
+mod formats;
+mod holder;
+mod incidents;
+mod operation;
+mod simulation;
