@@ -75,7 +75,6 @@ impl Error {
     }
 
     /// Gives a request a deadline, past which its outcome is unknown.
-    #[allow(dead_code)]
     pub(crate) async fn within<T>(
         limit: Duration,
         request: impl Future<Output = Result<T, Self>>,
