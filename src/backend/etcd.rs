@@ -16,8 +16,8 @@
 //! # }
 //! ```
 
-use std::fmt;
 use std::time::Duration;
+use std::{fmt, io};
 
 pub use etcd_client as client;
 use etcd_client::{
@@ -30,20 +30,29 @@ use super::{Error, ErrorKind};
 
 const PAGE_SIZE: i64 = 1000;
 
+// etcd hangs up on pings less than 5 s apart. Together these are well within the default lease.
+const PING_INTERVAL: Duration = Duration::from_secs(10);
+const PING_TIMEOUT: Duration = Duration::from_secs(5);
+
 /// A connection to an etcd cluster. Clones share it.
 #[derive(Clone)]
 pub struct Etcd(Client);
 
 impl Etcd {
-    /// Connects with `options`, and two settings more: an expired token is renewed, and a member
-    /// that has no leader refuses requests and ends watches, so that they move to another.
+    /// Connects with `options`, of which it overrides three. [`Etcd::new`] overrides none.
+    ///
+    /// - An expired token is renewed.
+    /// - A member that has no leader refuses requests and ends watches, so that they move to another.
+    /// - A connection that is in use and has been silent for 15 s, despite a ping, is replaced.
     pub async fn connect(
         endpoints: &[impl AsRef<str>],
         options: ConnectOptions,
     ) -> Result<Self, Error> {
         let options = options
             .with_auto_token_refresh(true)
-            .with_require_leader(true);
+            .with_require_leader(true)
+            .with_keep_alive(PING_INTERVAL, PING_TIMEOUT)
+            .with_keep_alive_while_idle(false);
         let client = Client::connect(endpoints, Some(options)).await;
         client.map(Self).map_err(failed("connect"))
     }
@@ -255,7 +264,7 @@ fn revision_of(header: Option<&ResponseHeader>) -> Result<i64, Error> {
 fn failed(request: &'static str) -> impl Fn(etcd_client::Error) -> Error {
     use etcd_client::Error as Theirs;
     move |error| {
-        let (kind, mut cause) = match &error {
+        let (mut kind, mut cause) = match &error {
             Theirs::GRpcStatus(status) => {
                 let kind = kind_of(status.code().into(), status.message());
                 (kind, status.message().to_owned())
@@ -275,6 +284,11 @@ fn failed(request: &'static str) -> impl Fn(etcd_client::Error) -> Error {
         };
         if let Some(root) = std::iter::successors(source, |error| error.source()).last() {
             cause = format!("{cause}: {root}");
+            // Nothing was sent, so a member that is down puts no write in doubt.
+            let io_kind = root.downcast_ref().map(io::Error::kind);
+            if io_kind == Some(io::ErrorKind::ConnectionRefused) {
+                kind = ErrorKind::Unavailable;
+            }
         }
         Error::new(kind, format!("etcd {request}: {cause}"))
     }

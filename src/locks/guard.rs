@@ -20,7 +20,7 @@ pub struct Guard<S> {
     fence: Fence<Bytes>,
 }
 
-/// Writes that land together or not at all. etcd takes up to 127, with each key once.
+/// Writes that land together or not at all. etcd takes 128 writes or 127 creates, each key once.
 #[derive(Clone, Debug, Default, Eq, PartialEq)]
 #[must_use]
 pub struct Batch {
