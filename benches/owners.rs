@@ -97,7 +97,8 @@ impl Families {
         } else {
             let touch = Patch::default().label("touched", Some("yes"));
             for (direct, keys) in [&self.owners, &self.dependents] {
-                keys.iter().for_each(|key| _ = direct.patch(key, &touch).unwrap());
+                keys.iter()
+                    .for_each(|key| _ = direct.patch(key, &touch).unwrap());
             }
         }
         settle().await;

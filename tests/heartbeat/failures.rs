@@ -239,7 +239,7 @@ async fn a_panic_over_a_reference_fails_the_round_before_any_write() {
     let collector = Collector::builder(link.pools.clone(), link.leases.clone(), targets);
     let error = collector.build().unwrap().round().await.unwrap_err();
     assert_eq!(error.to_string(), "targets panicked: an odd lease");
-    assert!(take_log().contains("reference=default/odd"));
+    assert!(crate::log::take().contains("reference=default/odd"));
     assert_eq!(link.cluster.requests().writes(), 0);
 }
 
@@ -291,5 +291,5 @@ async fn an_observers_panic_stops_no_round() {
     let _collector = collector.start().unwrap();
     sleep(4 * INTERVAL).await;
     link.assert_empty();
-    assert!(take_log().contains("on_round panicked: no thanks"));
+    assert!(crate::log::take().contains("on_round panicked: no thanks"));
 }

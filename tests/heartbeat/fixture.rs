@@ -1,6 +1,4 @@
-use std::cell::RefCell;
-use std::io;
-use std::sync::{Arc, Mutex, Once};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -47,7 +45,7 @@ pub struct Link {
 
 impl Link {
     pub fn new() -> Self {
-        capture_logs();
+        crate::log::capture();
         Self::over(Cluster::new())
     }
 
@@ -184,34 +182,4 @@ pub fn cleaning(link: &Link) -> (Collector, Seen<(Key, Uid)>) {
         async {}
     });
     (builder.build().unwrap(), seen)
-}
-
-thread_local! {
-    static LOG: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
-}
-
-struct ThreadLog;
-
-impl io::Write for ThreadLog {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        LOG.with_borrow_mut(|log| log.write(bytes))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
-    }
-}
-
-/// tracing caches for all threads whether an event is wanted, so one subscriber serves every test.
-fn capture_logs() {
-    static INSTALL: Once = Once::new();
-    INSTALL.call_once(|| {
-        let subscriber = tracing_subscriber::fmt().with_ansi(false).without_time();
-        subscriber.with_writer(|| ThreadLog).init();
-    });
-}
-
-/// What this test has logged since the last call.
-pub fn take_log() -> String {
-    String::from_utf8(LOG.take()).unwrap()
 }

@@ -7,5 +7,7 @@ mod fixture;
 mod formats;
 mod holder;
 mod incidents;
+#[path = "../support/log.rs"]
+mod log;
 mod operation;
 mod simulation;

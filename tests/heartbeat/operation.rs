@@ -5,12 +5,7 @@ use tenure::backend::memory::{Fault, Verb};
 use tenure::heartbeat::Config;
 
 use crate::fixture::*;
-
-#[track_caller]
-fn assert_line(text: &str, parts: &[&str]) {
-    let found = (text.lines()).any(|line| parts.iter().all(|part| line.contains(part)));
-    assert!(found, "no line has {parts:?} in:\n{text}");
-}
+use crate::log::assert_line;
 
 #[tokio::test(start_paused = true)]
 async fn every_create_and_delete_is_logged_with_its_reason() {
@@ -20,7 +15,7 @@ async fn every_create_and_delete_is_logged_with_its_reason() {
     holder.shutdown().await;
     link.add_overdue_pool(&key("red"));
     link.collector(Config::default()).round().await.unwrap();
-    let log = take_log();
+    let log = crate::log::take();
     for event in ["created reference", "created object", "deleted reference"] {
         assert_line(&log, &[event, "name=default/a", "key=blue", "reason="]);
     }
@@ -35,7 +30,7 @@ async fn a_dry_run_logs_each_object_that_it_would_touch() {
     link.add_overdue_pool(&key("red"));
     let collector = link.collector(Config::default().with_dry_run(true));
     collector.round().await.unwrap();
-    let log = take_log();
+    let log = crate::log::take();
     assert_line(&log, &["would mark object", "key=blue", "reason="]);
     assert_line(&log, &["would delete object", "key=red", "reason="]);
 }

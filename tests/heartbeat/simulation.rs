@@ -309,7 +309,7 @@ async fn simulate(seed: u64, schedule: Vec<(Duration, Step)>) -> Witnesses {
     world.assert_settled();
     world.link.assert_empty();
     assert_eq!(world.writes(), writes, "what is gone stays gone");
-    take_log();
+    crate::log::take();
     world.ledger.lock().unwrap().witnesses
 }
 

@@ -107,7 +107,11 @@ impl Rig {
         tokio::time::sleep(GRACE + SECOND).await;
         let report = self.sweep.round().await.unwrap();
         assert!(report.entries().len() >= 2 * EACH, "{report:?}");
-        assert_eq!(report.count(Outcome::Failed), report.entries().len(), "{report:?}");
+        assert_eq!(
+            report.count(Outcome::Failed),
+            report.entries().len(),
+            "{report:?}"
+        );
     }
 
     async fn assert_nothing_leaked_doubled_or_wrongly_deleted(self) {

@@ -18,7 +18,11 @@ async fn a_crd_comes_goes_and_comes_back_at_another_scope() {
 
     let crd = scene.install(WIDGET).await;
     early.goes().await;
-    scene.add(WIDGET, "garbage", &[MAP.nobody()]).await.goes().await;
+    scene
+        .add(WIDGET, "garbage", &[MAP.nobody()])
+        .await
+        .goes()
+        .await;
     let widget = scene.add(WIDGET, "owner", &[]).await;
     let child = scene.add(SECRET, "child", &[widget.blocking()]).await;
     let mut at_old_version = widget.blocking();
@@ -44,8 +48,12 @@ async fn a_crd_comes_goes_and_comes_back_at_another_scope() {
     };
     scene.install(at_cluster_scope).await;
     let widget = scene.add(at_cluster_scope, "again", &[]).await;
-    let child = scene.add(SECRET, "second-child", &[widget.blocking()]).await;
-    let garbage = scene.add(at_cluster_scope, "garbage", &[ROLE.nobody()]).await;
+    let child = scene
+        .add(SECRET, "second-child", &[widget.blocking()])
+        .await;
+    let garbage = scene
+        .add(at_cluster_scope, "garbage", &[ROLE.nobody()])
+        .await;
     garbage.goes().await;
     assert!(child.is_live().await);
     widget.delete(Foreground).await;

@@ -155,7 +155,8 @@ async fn a_dangling_reference_is_stripped_beside_one_that_cannot_be_resolved() {
     drop(upstream);
 
     let ours = scene.start(Ours).await;
-    ours.wait_for_log("an owner's kind is not served (unserved.tenure.dev").await;
+    ours.wait_for_log("an owner's kind is not served (unserved.tenure.dev")
+        .await;
     let stripped = async || dependent.owners().await == owners[..2];
     eventually("the dangling reference is stripped", stripped).await;
 }

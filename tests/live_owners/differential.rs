@@ -125,8 +125,9 @@ async fn settled(scene: &Scene, items: &[Vec<Item>]) -> Survivors {
             }
         }
         let is_settled = |object: &ObjectMeta| {
-            let reachable =
-                |owner: &ObjectMeta| owner.namespace.is_none() || owner.namespace == object.namespace;
+            let reachable = |owner: &ObjectMeta| {
+                owner.namespace.is_none() || owner.namespace == object.namespace
+            };
             let mut references = object.owner_references.iter().flatten();
             object.deletion_timestamp.is_none()
                 && references.all(|it| objects.get(&it.uid).is_some_and(reachable))
@@ -180,6 +181,9 @@ async fn random_graphs_and_deletions_end_alike_under_both_collectors() {
     }
     // More went than users deleted, and something was left to compare.
     let (first, last) = (ours[0].len(), ours[DELETIONS].len());
-    println!("of {} objects, {first} outlive the start and {last} the deletions", plans.len() * OBJECTS);
+    println!(
+        "of {} objects, {first} outlive the start and {last} the deletions",
+        plans.len() * OBJECTS
+    );
     assert!(last > 0 && plans.len() * (OBJECTS - DELETIONS) > last);
 }

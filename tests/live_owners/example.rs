@@ -14,7 +14,10 @@ async fn copies_in_another_namespace_go_with_an_event_and_their_originals_stay()
         let owner = [scene.add(MAP, &format!("owner-{n}"), &[]).await.blocking()];
         let name = format!("dependent-{n}");
         let valid = scene.add(SECRET, &name, &owner).await;
-        families.push((valid, scene.add_in(&scene.abroad, SECRET, &name, &owner).await));
+        families.push((
+            valid,
+            scene.add_in(&scene.abroad, SECRET, &name, &owner).await,
+        ));
     }
     let mut collector = scene.start(Collector::Ours).await;
     for (_, copy) in &families {
@@ -57,8 +60,14 @@ async fn a_dry_run_says_what_would_go_and_why_and_writes_nothing() {
     let mut dry = (scene.documented(1).await).example("owner_gc", &["--dry-run"]);
     let home = &scene.home;
     for line in [
-        format!("would delete v1/ConfigMap {home}/{}: its owners are gone", garbage.name),
-        format!("would delete v1/Secret {home}/{}: its owners are gone (v1/ConfigMap {})", child.name, garbage.name),
+        format!(
+            "would delete v1/ConfigMap {home}/{}: its owners are gone",
+            garbage.name
+        ),
+        format!(
+            "would delete v1/Secret {home}/{}: its owners are gone (v1/ConfigMap {})",
+            child.name, garbage.name
+        ),
         format!("would finalize v1/ConfigMap {home}/{}", waiting.name),
     ] {
         dry.wait_for_log(&line).await;
@@ -82,8 +91,14 @@ async fn the_graph_is_printed_and_is_a_failure_if_it_lacks_a_kind() {
     let scene = Scene::new().await;
     let owner = scene.add(ROLE, "owner", &[]).await;
     let dependent = scene.add(MAP, "dependent", &[owner.blocking()]).await;
-    let node = format!("\"ConfigMap {}/{} {}\"", scene.home, dependent.name, dependent.uid);
-    let edge = format!("{node} -> \"ClusterRole.{} {} {}\" [style=bold];", ROLE.group, owner.name, owner.uid);
+    let node = format!(
+        "\"ConfigMap {}/{} {}\"",
+        scene.home, dependent.name, dependent.uid
+    );
+    let edge = format!(
+        "{node} -> \"ClusterRole.{} {} {}\" [style=bold];",
+        ROLE.group, owner.name, owner.uid
+    );
 
     let reader = scene.documented(1).await;
     let (status, dot, _) = output(reader.example("owner_gc", &["--graph"])).await;
@@ -97,7 +112,10 @@ async fn the_graph_is_printed_and_is_a_failure_if_it_lacks_a_kind() {
     let (status, dot, log) = output(reader.example("owner_gc", &["--graph"])).await;
     assert_eq!(status, Some(1));
     assert!(dot.contains(&node), "{dot}");
-    assert!(log.contains("v1/Secret") && log.contains("incomplete"), "{log}");
+    assert!(
+        log.contains("v1/Secret") && log.contains("incomplete"),
+        "{log}"
+    );
 }
 
 #[tokio::test]
@@ -123,7 +141,10 @@ async fn it_outlasts_a_cut_link_and_stops_on_sigterm_during_one() {
 async fn it_has_help_and_names_a_bad_flag() {
     let (status, help, _) = output(Process::spawn(example("owner_gc").arg("--help"))).await;
     assert_eq!(status, Some(0));
-    assert!(help.contains("--dry-run") && help.contains("--graph"), "{help}");
+    assert!(
+        help.contains("--dry-run") && help.contains("--graph"),
+        "{help}"
+    );
 
     let scene = Scene::new().await;
     let reader = scene.documented(1).await;

@@ -35,12 +35,16 @@ async fn every_read_of_objects_asks_for_metadata_alone() {
 
     let mut reads = reads.lock().unwrap().clone();
     // Discovery's paths end at the version.
-    reads.retain(|(uri, _)| uri.matches('/').count() > if uri.starts_with("/apis") { 3 } else { 2 });
+    reads
+        .retain(|(uri, _)| uri.matches('/').count() > if uri.starts_with("/apis") { 3 } else { 2 });
     for part in ["watch=", "limit=", "/configmaps/nobody"] {
         assert!(reads.iter().any(|(uri, _)| uri.contains(part)), "no {part}");
     }
     for (uri, accept) in reads {
-        assert!(accept.contains("as=PartialObjectMetadata"), "{uri}: {accept}");
+        assert!(
+            accept.contains("as=PartialObjectMetadata"),
+            "{uri}: {accept}"
+        );
     }
 }
 
@@ -50,7 +54,9 @@ async fn a_delete_that_arrives_after_an_adoption_is_refused() {
     let scene = Scene::new().await;
     let adopter = scene.add(MAP, "adopter", &[]).await;
     let gone = MAP.nobody();
-    let dependent = scene.add(SECRET, "dependent", std::slice::from_ref(&gone)).await;
+    let dependent = scene
+        .add(SECRET, "dependent", std::slice::from_ref(&gone))
+        .await;
     let (decided, adopted) = (Arc::new(Semaphore::new(0)), Arc::new(Semaphore::new(0)));
     let shared = (scene.client.clone(), decided.clone(), adopted.clone());
     let name = dependent.name.clone();
@@ -66,7 +72,10 @@ async fn a_delete_that_arrives_after_an_adoption_is_refused() {
         }
     });
     let collector = Collector::start(Client::new(held_up, "default")).unwrap();
-    eventually("the delete is sent", async || decided.available_permits() > 0).await;
+    eventually("the delete is sent", async || {
+        decided.available_permits() > 0
+    })
+    .await;
     dependent.set_owners(&[gone, adopter.loose()]).await;
     adopted.add_permits(1);
     let stripped = async || dependent.owners().await == [adopter.loose()];

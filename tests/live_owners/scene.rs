@@ -267,7 +267,9 @@ impl Item {
     }
 
     pub async fn set_owners(&self, owners: &[OwnerReference]) {
-        self.patch(json!({"ownerReferences": owners})).await.unwrap();
+        self.patch(json!({"ownerReferences": owners}))
+            .await
+            .unwrap();
     }
 
     pub async fn hold(&self) {
