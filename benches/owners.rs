@@ -4,18 +4,19 @@
 //! cargo bench --bench owners [settled | background | foreground | orphan]
 //! ```
 //!
-//! The objects are families of an owner and nine dependents. The clock is virtual and there is one
-//! thread, so a time is the CPU time of the collector, its informers and the server together.
+//! The objects are families of an owner and nine dependents.
 
-use std::time::{Duration, Instant};
+#[path = "support/scaling.rs"]
+mod scaling;
 
-use criterion::{BenchmarkId, Criterion, SamplingMode, Throughput};
+use std::time::Duration;
+
+use scaling::{Meter, Sample};
 use tenure::backend::memory::{Cluster, Direct};
 use tenure::backend::{Kind, Patch, Propagation};
 use tenure::owners::Collector;
 use tenure::{Key, Object, OwnerReference, Resource};
 
-const SIZES: [usize; 2] = [10_000, 100_000];
 const FAMILY: usize = 10;
 
 /// What is timed: the deletion of every owner, or with `None` a start and a change to every object.
@@ -25,31 +26,6 @@ const CASES: [(&str, Option<Propagation>); 4] = [
     ("foreground", Some(Propagation::Foreground)),
     ("orphan", Some(Propagation::Orphan)),
 ];
-
-#[derive(Clone, Copy)]
-struct Sample {
-    time: Duration,
-    writes: u64,
-}
-
-/// Leaves out the time that this thread spends waiting for a core, where Linux tells it.
-struct Stopwatch(Instant, Duration);
-
-impl Stopwatch {
-    fn start() -> Self {
-        Self(Instant::now(), Self::waited().unwrap_or_default())
-    }
-
-    fn waited() -> Option<Duration> {
-        let line = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
-        Some(Duration::from_nanos(line.split(' ').nth(1)?.parse().ok()?))
-    }
-
-    fn elapsed(&self) -> Duration {
-        let waited = Self::waited().unwrap_or_default().saturating_sub(self.1);
-        self.0.elapsed().saturating_sub(waited)
-    }
-}
 
 struct Families {
     cluster: Cluster,
@@ -86,11 +62,11 @@ impl Families {
 
     async fn run(&self, deletion: Option<Propagation>) -> Sample {
         let settle = || tokio::time::sleep(Duration::from_secs(20));
-        let mut stopwatch = Stopwatch::start();
+        let mut meter = Meter::start();
         let collector = Collector::start(self.cluster.clone()).unwrap();
         settle().await;
         if let Some(policy) = deletion {
-            stopwatch = Stopwatch::start();
+            meter.restart_clock();
             for key in &self.owners.1 {
                 self.owners.0.delete(key, policy).unwrap();
             }
@@ -102,10 +78,10 @@ impl Families {
             }
         }
         settle().await;
-        let time = stopwatch.elapsed();
+        let writes = self.cluster.requests().writes();
+        let sample = meter.stop(writes);
         collector.shutdown().await;
 
-        let writes = self.cluster.requests().writes();
         let left = [&self.owners, &self.dependents].map(|(direct, _)| direct.list().unwrap().len());
         let (owners, dependents) = (self.owners.1.len(), self.dependents.1.len());
         match deletion {
@@ -113,59 +89,12 @@ impl Families {
             Some(Propagation::Orphan) => assert_eq!(left, [0, dependents]),
             Some(_) => assert_eq!(left, [0, 0]),
         }
-        Sample { time, writes }
+        sample
     }
-}
-
-fn sample(objects: usize, deletion: Option<Propagation>) -> Sample {
-    let mut runtime = tokio::runtime::Builder::new_current_thread();
-    let runtime = runtime.enable_time().start_paused(true).build().unwrap();
-    runtime.block_on(async { Families::new(objects).run(deletion).await })
-}
-
-/// The median at each size, unless a filter leaves one out.
-fn measure(
-    criterion: &mut Criterion,
-    name: &str,
-    deletion: Option<Propagation>,
-) -> Option<[Sample; 2]> {
-    let mut group = criterion.benchmark_group(format!("owners/{name}"));
-    group.sampling_mode(SamplingMode::Flat);
-    let [small, large] = SIZES.map(|objects| {
-        let mut samples = Vec::new();
-        group.throughput(Throughput::Elements(objects as u64));
-        group.bench_function(BenchmarkId::from_parameter(objects), |bencher| {
-            bencher.iter_custom(|runs| {
-                let first = samples.len();
-                samples.extend((0..runs).map(|_| sample(objects, deletion)));
-                samples[first..].iter().map(|sample| sample.time).sum()
-            });
-        });
-        samples.sort_by_key(|sample| sample.time);
-        samples.get(samples.len() / 2).copied()
-    });
-    Some([small?, large?])
 }
 
 fn main() {
-    let mut criterion = Criterion::default()
-        .sample_size(10)
-        .warm_up_time(Duration::from_millis(1))
-        .measurement_time(Duration::from_millis(500))
-        .configure_from_args();
-    let results = CASES.map(|(name, deletion)| (name, measure(&mut criterion, name, deletion)));
-    for (name, samples) in results {
-        let Some([small, large]) = samples else {
-            continue;
-        };
-        println!(
-            "{name:<10}  {:.0?} at {}, {:.0?} at {}: {:.1} times (target: at most 12); {:.2} writes an object",
-            small.time,
-            SIZES[0],
-            large.time,
-            SIZES[1],
-            large.time.div_duration_f64(small.time),
-            large.writes as f64 / SIZES[1] as f64,
-        );
-    }
+    scaling::compare("owners", &CASES, async |objects, deletion| {
+        Families::new(objects).run(deletion).await
+    });
 }

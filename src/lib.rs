@@ -47,24 +47,16 @@
 )]
 
 pub mod backend;
-
 pub mod controller;
-
 pub mod create;
-
 pub mod heartbeat;
-
 pub mod informer;
-
 pub mod locks;
-
+pub mod machine;
 pub mod owners;
 
-pub mod machine;
 mod object;
-#[allow(dead_code, unused_imports)]
 mod runtime;
-#[allow(dead_code, unused_imports)]
 mod sync;
 
 pub use object::{Key, Metadata, Object, OwnerReference, Resource, Uid, Version};

@@ -26,6 +26,7 @@ struct State {
     landed_late: bool,
     version: Version,
     born: Option<Time>,
+    hoard: Vec<u8>,
 }
 
 impl Visit for State {
@@ -307,4 +308,14 @@ fn an_incident_must_break_its_own_property_and_its_controls_must_not() {
         problems(incident(crash, "never").control("no crash", twice(&[Fault::Resend]))),
         ["control \"no crash\": \"never\" is broken"]
     );
+}
+
+#[test]
+fn a_state_that_keeps_growing_ends_the_search_as_incomplete() {
+    let report = run(OneWrite {
+        repeats: Some(|state| state.hoard.extend([0; 100])),
+        ..with(&[], never(|_| false))
+    });
+    assert!(!report.complete);
+    assert!(report.to_string().contains("has no bound"), "{report}");
 }

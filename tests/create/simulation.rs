@@ -99,7 +99,7 @@ struct Ledger {
     /// The UIDs of the objects that went with their resources, and of those that left them.
     finalized: BTreeSet<String>,
     orphaned: BTreeSet<String>,
-    /// The recorded resources of live or orphaned objects.
+    /// The recorded resources of live objects, and of orphaned ones where that is promised.
     kept: BTreeSet<ExternalId>,
     violations: Vec<String>,
     duplicates: usize,
@@ -133,7 +133,9 @@ impl World {
             );
             let mut ledger = shared.lock().unwrap();
             match recorded(&object) {
-                Some(id) if orphan || !object.is_deleting() => _ = ledger.kept.insert(id),
+                Some(id) if (orphan && row.bounded) || !object.is_deleting() => {
+                    _ = ledger.kept.insert(id)
+                }
                 Some(id) => _ = ledger.kept.remove(&id),
                 None => {}
             }
@@ -297,7 +299,9 @@ fn check(abilities: Abilities, bounded: bool) {
     });
     result.unwrap_or_else(|failure| panic!("{failure}"));
     let [finalized, orphaned, duplicates] = totals.get();
-    let hostile = finalized > 0 && orphaned > 0 && (bounded || duplicates > 0);
+    let hostile = finalized > 0
+        && (orphaned > 0 || abilities == Abilities::NONE)
+        && (bounded || duplicates > 0);
     assert!(hostile, "too tame: {:?}", totals.get());
 }
 

@@ -10,7 +10,7 @@ use tenure::{Backoff, Object};
 
 use crate::mock::{Mock, chunked, event, reply};
 
-const WATCH: &str = "watch=true&allowWatchBookmarks=true&timeoutSeconds=290";
+const WATCH: &str = "watch=true&allowWatchBookmarks=true&timeoutSeconds=300";
 
 fn item(name: &str, version: &str) -> Value {
     json!({"metadata": {"name": name, "namespace": "shop", "uid": name, "resourceVersion": version}})

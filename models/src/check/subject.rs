@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::explorer::Browser;
 use super::{Limits, PropertyReport, Story, panic_message};
-use crate::checker::{Cut, Goal, Goals, MAX_GOALS, Shape, search};
+use crate::checker::{Cut, Goal, Goals, MAX_GOALS, MAX_STATE_BYTES, Shape, search};
 use crate::world::Hostile;
 use crate::{Bounds, Scenario};
 
@@ -111,6 +111,9 @@ fn examine<S: Scenario>(model: &Arc<Hostile<S>>, limits: &Limits) -> Examination
         Some(Cut::TooManyStates) => Some(format!(
             "incomplete: it outgrew the cap of {} states",
             limits.max_states
+        )),
+        Some(Cut::StateTooLarge) => Some(format!(
+            "incomplete: a state outgrew {MAX_STATE_BYTES} bytes, so some part of it has no bound"
         )),
         Some(Cut::Collision) => Some("incomplete: two states share a fingerprint".to_owned()),
         Some(Cut::Panic(message, trace)) => Some(fail(format!("a step panics: {message}"), trace)),

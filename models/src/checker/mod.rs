@@ -17,6 +17,10 @@ pub(crate) use goals::{Goal, Goals, MAX_GOALS, Shape, safety_and_witnesses};
 pub(crate) use search::search;
 pub(crate) use states::encode;
 
+/// Far more than any finite model needs. A state that keeps growing would use up the memory and the
+/// time long before the cap on states was reached.
+pub(crate) const MAX_STATE_BYTES: usize = 4096;
+
 /// A model that declares which of its actions are weakly fair.
 pub(crate) trait FairModel:
     Goals
@@ -58,6 +62,7 @@ impl<Action> Trace<Action> {
 #[derive(Debug)]
 pub(crate) enum Cut<Action> {
     TooManyStates,
+    StateTooLarge,
     FirstViolation,
     /// Two states had one fingerprint, so Stateright skipped one.
     Collision,

@@ -12,7 +12,9 @@ use stateright::{Checker, Model, Property};
 use super::graph::{DutyId, Edge, Graph, Node};
 use super::liveness::FairComponents;
 use super::states::States;
-use super::{Cut, FairModel, Findings, Goal, Goals, Shape, Trace, safety_and_witnesses};
+use super::{
+    Cut, FairModel, Findings, Goal, Goals, MAX_STATE_BYTES, Shape, Trace, safety_and_witnesses,
+};
 use crate::Limits;
 
 pub(crate) fn search<M: FairModel>(model: Arc<M>, limits: &Limits) -> Findings<M::Action> {
@@ -243,6 +245,9 @@ impl<M: FairModel> Model for Recorder<M> {
         let (node, is_new) = record.states.intern(&state);
         if is_new {
             record.graph.add_node(last.node);
+            if record.states.last_bytes() > MAX_STATE_BYTES {
+                record.cut.get_or_insert(Cut::StateTooLarge);
+            }
         }
         record.graph.add_edge(node, duty);
         Some(Numbered { state, node })

@@ -63,6 +63,12 @@ impl States {
         self.ends.len()
     }
 
+    /// The size of the newest state.
+    pub(super) fn last_bytes(&self) -> usize {
+        let before = self.ends.len().checked_sub(2);
+        self.bytes.len() - before.map_or(0, |index| self.ends[index])
+    }
+
     /// The state's node, and whether it is new.
     pub(super) fn intern(&mut self, state: &impl Hash) -> (Node, bool) {
         let start = self.bytes.len();

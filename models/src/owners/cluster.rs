@@ -229,11 +229,14 @@ impl Cluster {
 
     /// Brings the past up to date after a write, and forgets what can no longer matter.
     fn remember(&mut self) {
-        let (mut exist, mut named) = (0, 0);
+        let (mut exist, mut named, mut marked_blocking) = (0, 0, 0);
         for object in self.objects() {
             exist |= 1 << uid(object);
-            let references = object.body.references.iter();
-            named |= references.fold(0, |all, it| all | edge(uid(object), it.uid));
+            for reference in &object.body.references {
+                let this = edge(uid(object), reference.uid);
+                named |= this;
+                marked_blocking |= if reference.blocks { this } else { 0 };
+            }
         }
         let blocking = self.edges(|_, reference| reference.blocks);
         let waits = self.edges(|it, reference| reference.blocks && phase(it) == Phase::Foreground);
@@ -242,7 +245,8 @@ impl Cluster {
         past.orphaning &= exist;
         past.spared &= named;
         past.blocking &= blocking;
-        past.on_cycle = (past.on_cycle | on_cycles(waits)) & blocking;
+        // An unblock may land after the cycle's other member has gone.
+        past.on_cycle = (past.on_cycle | on_cycles(waits)) & marked_blocking;
     }
 }
 

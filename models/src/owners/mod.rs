@@ -26,12 +26,12 @@ pub(crate) fn checks(depth: Depth) -> Vec<Check> {
         check(
             "every-graph",
             every(deep),
-            "Any one deletion, in every graph of three objects.",
+            "Any one deletion, in every graph of three objects, each behind a watch that lags on its own.",
         ),
         check(
-            "lagging-watches",
-            lagging(deep),
-            "Any one deletion among three objects, each behind a watch that lags on its own.",
+            "two-deletions",
+            deletions(deep),
+            "Any two deletions among three objects, of which some have finalizers of their own.",
         ),
         check(
             "faults",
@@ -42,6 +42,11 @@ pub(crate) fn checks(depth: Depth) -> Vec<Check> {
             "edits",
             edits(deep),
             "Users edit references, reuse names and change their minds, at any step.",
+        ),
+        check(
+            "adoptions",
+            adoptions(deep),
+            "Users give dependents to other owners, at any step.",
         ),
         check(
             "cycles",
@@ -96,40 +101,69 @@ fn pair() -> Graph {
     Graph::plain(2).edge(B, A)
 }
 
-fn every(_deep: bool) -> Model {
+fn every(deep: bool) -> Model {
     let graphs = every_graph(&[Edge::None, Edge::Loose, Edge::Blocking], 6);
     Model {
         has_cycles: true,
-        timing: Timing::SlowRequests,
+        faults: u8::from(deep),
         ..Model::of("all 138 graphs of 3 objects", graphs).with(&[DANGLING])
     }
 }
 
-fn lagging(_deep: bool) -> Model {
-    let graphs = every_graph(&[Edge::None, Edge::Blocking], 2);
+fn deletions(deep: bool) -> Model {
+    let mut graphs = every_graph(&[Edge::None, Edge::Blocking], if deep { 6 } else { 2 });
+    graphs.extend([
+        chain().held(B),
+        chain().held(C),
+        chain().preferring(B, Foreground),
+        chain().preferring(B, Orphan),
+    ]);
+    let size = match deep {
+        true => "all graphs of 3 objects whose references block",
+        false => "all graphs of 3 objects with up to 2 blocking references",
+    };
     Model {
         has_cycles: true,
-        ..Model::of("all graphs of 3 objects with up to 2 references", graphs).with(&[DANGLING])
-    }
-}
-
-fn faults(_deep: bool) -> Model {
-    Model {
-        faults: 2,
-        timing: Timing::ColdStart,
-        ..Model::of("an owner and its dependent", [pair()])
-    }
-}
-
-fn edits(_deep: bool) -> Model {
-    Model {
         user_actions: 2,
+        timing: if deep {
+            Timing::StaleAnswers
+        } else {
+            Timing::LaggingWatches
+        },
+        ..Model::of(size, graphs).with(&[DANGLING])
+    }
+}
+
+fn faults(deep: bool) -> Model {
+    let shared = Graph::plain(3).edge(B, A).edge(B, C);
+    Model {
+        faults: 2 + u8::from(deep),
+        timing: Timing::ColdStart,
+        ..Model::of(
+            "a chain of 3, and a dependent with 2 owners",
+            [chain(), shared],
+        )
+    }
+}
+
+fn edits(deep: bool) -> Model {
+    Model {
+        user_actions: 3,
+        faults: 1 + u8::from(deep),
         acts: &[Act::AddReference, Act::RemoveReference, Act::ReuseName],
         ..Model::of("2 objects", [pair(), Graph::plain(2)])
     }
 }
 
-fn cycles(_deep: bool) -> Model {
+fn adoptions(deep: bool) -> Model {
+    Model {
+        user_actions: 2 + u8::from(deep),
+        acts: &[Act::AddReference, Act::RemoveReference],
+        ..Model::of("3 objects", [chain(), Graph::plain(3).edge(B, A)]).with(&[DANGLING])
+    }
+}
+
+fn cycles(deep: bool) -> Model {
     let all_deleted = |graph: Graph| {
         (0..graph.objects.len() as Name).fold(graph, |graph, name| graph.deleted(name, Foreground))
     };
@@ -143,6 +177,8 @@ fn cycles(_deep: bool) -> Model {
     Model {
         has_cycles: true,
         user_actions: 0,
+        faults: 1 + u8::from(deep),
+        timing: Timing::ColdStart,
         ..Model::of("cycles of 1 to 3 objects", graphs.map(all_deleted)).without(&[
             OWNED_MEANS_KEPT,
             NO_LEAK,
@@ -152,10 +188,11 @@ fn cycles(_deep: bool) -> Model {
     }
 }
 
-fn phantoms(_deep: bool) -> Model {
+fn phantoms(deep: bool) -> Model {
     Model {
         has_cycles: true,
         timing: Timing::StaleAnswers,
+        user_actions: 3 + u8::from(deep),
         ..safeguards::reversed().without(&[
             OWNED_MEANS_KEPT,
             NO_LEAK,
@@ -165,7 +202,7 @@ fn phantoms(_deep: bool) -> Model {
     }
 }
 
-fn invalid(_deep: bool) -> Model {
+fn invalid(deep: bool) -> Model {
     let two = |owner, dependent| Graph::of(&[owner, dependent]).edge(B, A);
     let graphs = [
         Graph::of(&[home(CONFIG_MAP), home(SECRET), abroad(SECRET)])
@@ -184,10 +221,15 @@ fn invalid(_deep: bool) -> Model {
             .edge(B, A)
             .odd_edge(B, C, |it| it.malformed = true),
     ];
-    Model::of("2 namespaces and cluster scope", graphs).with(&[REPORTS])
+    Model {
+        faults: 1,
+        user_actions: 1 + u8::from(deep),
+        timing: Timing::ColdStart,
+        ..Model::of("2 namespaces and cluster scope", graphs).with(&[REPORTS])
+    }
 }
 
-fn crds(_deep: bool) -> Model {
+fn crds(deep: bool) -> Model {
     let graphs = [
         Graph::of(&[home(CONFIG_MAP), home(WIDGET)])
             .edge(B, A)
@@ -195,17 +237,17 @@ fn crds(_deep: bool) -> Model {
         Graph::of(&[home(WIDGET), home(SECRET)]).edge(B, A),
     ];
     Model {
-        faults: 1,
-        user_actions: 2,
+        faults: 1 + u8::from(deep),
+        user_actions: 3,
         acts: &[Act::Create, Act::RemoveCrd],
         ..Model::of("a custom resource as owner, and as dependent", graphs)
     }
 }
 
-fn unlistable(_deep: bool) -> Model {
+fn unlistable(deep: bool) -> Model {
     Model {
         unlistable: Some(CONFIG_MAP),
-        faults: 1,
+        faults: 2 + u8::from(deep),
         deletes: &[Background],
         ..Model::of("an owner that cannot be watched", [pair()]).without(&[
             ORPHANS_SURVIVE,
@@ -216,9 +258,11 @@ fn unlistable(_deep: bool) -> Model {
     }
 }
 
-fn replicas(_deep: bool) -> Model {
+fn replicas(deep: bool) -> Model {
     Model {
         replicas: 2,
+        faults: 1,
+        user_actions: 1 + u8::from(deep),
         ..Model::of("an owner and its dependent; 2 replicas", [pair()])
     }
 }

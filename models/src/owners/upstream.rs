@@ -44,19 +44,21 @@ impl Upstream {
         }
     }
 
-    /// `orphanDependents`, and then `removeFinalizer`.
-    fn orphan(&self, id: &Id, object: &Object<Small>) -> Effect<Small> {
-        for (dependent, other) in &self.objects {
-            if let Some(position) = other.references.iter().position(|it| it.uid == id.uid) {
-                let change = Change::Strip([(position, Standing::Orphaning)].into());
-                return write(dependent, other.version.clone(), change);
-            }
-        }
-        write(
-            id,
-            object.version.clone(),
-            Change::Release(Phase::Orphaning),
-        )
+    /// `orphanDependents`, for one dependent.
+    fn orphan(&self, id: &Id, object: &Object<Small>) -> Option<Effect<Small>> {
+        let position = object.references.iter().position(|it| {
+            let owner = self.objects.get(&it.at(id.namespace).id);
+            owner.is_some_and(|owner| owner.phase == Phase::Orphaning)
+        })?;
+        let change = Change::Strip([(position, Standing::Orphaning)].into());
+        Some(write(id, object.version.clone(), change))
+    }
+
+    /// `removeFinalizer`, once the cache shows no dependent.
+    fn release(&self, id: &Id, object: &Object<Small>) -> Option<Effect<Small>> {
+        let mut references = self.objects.values().flat_map(|it| &it.references);
+        let change = Change::Release(Phase::Orphaning);
+        (references.all(|it| it.uid != id.uid)).then(|| write(id, object.version.clone(), change))
     }
 
     /// `attemptToDeleteItem`.
@@ -86,8 +88,8 @@ impl Upstream {
     fn act(&self, id: &Id) -> Option<Effect<Small>> {
         let object = self.objects.get(id)?;
         match object.phase {
-            Phase::Orphaning => Some(self.orphan(id, object)),
-            Phase::Live => self.attempt_to_delete(id, object),
+            Phase::Orphaning => self.release(id, object),
+            Phase::Live => (self.orphan(id, object)).or_else(|| self.attempt_to_delete(id, object)),
             _ => None,
         }
     }

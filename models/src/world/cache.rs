@@ -1,6 +1,4 @@
-use std::collections::BTreeMap;
-
-use tenure::backend::server::{Body, Change, Server, Stored};
+use tenure::backend::server::{Body, Change, Server};
 use tenure::machine::{Visit, Visitor};
 
 /// A watch cache that lags: a place in the server's history. The informer's own models show that
@@ -31,28 +29,6 @@ impl Cache {
         let change = server.history().get(self.seen)?;
         self.seen += 1;
         Some(change)
-    }
-
-    pub(crate) fn get<'a, K: Clone + Ord, T: Body>(
-        self,
-        server: &'a Server<K, T>,
-        key: &K,
-    ) -> Option<&'a Stored<T>> {
-        let mut unseen = server.history().range(self.seen..);
-        match unseen.find(|change| change.key == *key) {
-            Some(change) => change.before.as_ref(),
-            None => server.get(key),
-        }
-    }
-
-    pub(crate) fn objects<K: Clone + Ord, T: Body>(
-        self,
-        server: &Server<K, T>,
-    ) -> BTreeMap<&K, &Stored<T>> {
-        let unseen = server.history().range(self.seen..);
-        let keys = (server.objects().keys()).chain(unseen.map(|change| &change.key));
-        keys.filter_map(|key| Some((key, self.get(server, key)?)))
-            .collect()
     }
 
     /// Forgets the history that all of a server's caches have seen. Call it from `tidy`.

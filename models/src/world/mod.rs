@@ -3,7 +3,6 @@
 
 mod actions;
 mod audit;
-#[allow(dead_code)]
 mod cache;
 mod flight;
 mod model;
@@ -17,7 +16,6 @@ use std::time::Duration;
 
 use tenure::machine::{Time, Visit, Visitor};
 
-#[allow(unused_imports)]
 pub(crate) use cache::Cache;
 pub use flight::Flight;
 use flight::Stage;

@@ -86,6 +86,7 @@ impl Status {
             // A patch's UID is no precondition to the server, but a change to an immutable field.
             422 if causes.any(|cause| cause.field == "metadata.uid") => ErrorKind::Conflict,
             429 => ErrorKind::Unavailable,
+            504 if call.is_write() => ErrorKind::Unknown,
             504 if causes.any(|cause| cause.reason == "ResourceVersionTooLarge")
                 || self.message.contains("Too large resource version") =>
             {
