@@ -157,6 +157,12 @@ fn no_waste<P: Pipeline>(setup: &Setup) -> Rule<P> {
          streaming list is not asked for again, only a resync repeats an unchanged object, and \
          resyncs do not pile up.",
     );
+    property = property.witness("a relist meets an unchanged object", |world| {
+        let state = &world.state;
+        let unchanged = |object: &Object| equals_server(state, object.key, Some(*object));
+        let is_listing = !world.flights().is_empty();
+        state.store.synced && is_listing && state.store.objects.iter().any(unchanged)
+    });
     if setup.troubles.contains(&Trouble::Cut) {
         property = property.witness_marked(RESUMED);
     }
