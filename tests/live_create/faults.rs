@@ -13,7 +13,7 @@ use tenure::Backoff;
 use tenure::backend::kube::Api;
 use tenure::backend::memory::Fault;
 use tenure::create::memory::{Call, Cloud};
-use tenure::create::{Abilities, Collector, Config, Outcome};
+use tenure::create::{Abilities, Collector, Config, Error};
 use tenure_testbed::{Cluster, Proxy, eventually};
 
 use crate::fixture::{Objects, Records, Replicas, assert_exactly, creator};
@@ -105,13 +105,8 @@ impl Rig {
         })
         .await;
         tokio::time::sleep(GRACE + SECOND).await;
-        let report = self.sweep.round().await.unwrap();
-        assert!(report.entries().len() >= 2 * EACH, "{report:?}");
-        assert_eq!(
-            report.count(Outcome::Failed),
-            report.entries().len(),
-            "{report:?}"
-        );
+        let error = self.sweep.round().await.unwrap_err();
+        assert!(matches!(error, Error::Backend(_)), "{error}");
     }
 
     async fn assert_nothing_leaked_doubled_or_wrongly_deleted(self) {

@@ -28,7 +28,10 @@ impl Maps {
     }
 
     async fn set(&self, name: &str, value: &str) -> ConfigMap {
-        let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "data": {"value": value}});
+        let object = json!({
+            "apiVersion": "v1", "kind": "ConfigMap",
+            "metadata": {"name": name}, "data": {"value": value},
+        });
         let (parameters, patch) = (PatchParams::apply("test"), Patch::Apply(object));
         self.api.patch(name, &parameters, &patch).await.unwrap()
     }
