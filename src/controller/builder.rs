@@ -21,11 +21,11 @@ pub struct Controller {
 
 impl Controller {
     /// Sets a controller up around a machine.
-    pub fn builder<M>(machine: M) -> Builder<M>
+    pub fn builder<M>(machine: M) -> ControllerBuilder<M>
     where
         M: Machine<Input = Input, Effect = Request> + Clone + Send + 'static,
     {
-        Builder {
+        ControllerBuilder {
             machine,
             config: Config::default(),
             kinds: Vec::new(),
@@ -40,14 +40,14 @@ impl Controller {
 
 /// Sets up a [`Controller`].
 #[must_use = "call `start`"]
-pub struct Builder<M> {
+pub struct ControllerBuilder<M> {
     machine: M,
     config: Config,
     /// Each with whether it is watched.
     kinds: Vec<(Kind, Box<dyn Endpoint>, bool)>,
 }
 
-impl<M: Machine<Input = Input, Effect = Request> + Clone + Send + 'static> Builder<M> {
+impl<M: Machine<Input = Input, Effect = Request> + Clone + Send + 'static> ControllerBuilder<M> {
     /// Replaces the default settings.
     pub fn config(mut self, config: Config) -> Self {
         self.config = config;
@@ -93,8 +93,10 @@ impl<M: Machine<Input = Input, Effect = Request> + Clone + Send + 'static> Build
     }
 }
 
-impl<M> fmt::Debug for Builder<M> {
+impl<M> fmt::Debug for ControllerBuilder<M> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Builder").field("config", &self.config)).finish_non_exhaustive()
+        (f.debug_struct("ControllerBuilder")
+            .field("config", &self.config))
+        .finish_non_exhaustive()
     }
 }

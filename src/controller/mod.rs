@@ -57,6 +57,6 @@ mod driver;
 mod endpoint;
 mod messages;
 
-pub use builder::{Builder, Controller};
+pub use builder::{Controller, ControllerBuilder};
 pub use config::Config;
 pub use messages::{Document, Input, Outcome, Request};

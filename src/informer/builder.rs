@@ -12,13 +12,13 @@ use crate::runtime::Task;
 
 /// Sets up an [`Informer`].
 #[must_use = "call `start`"]
-pub struct Builder<S: Source> {
+pub struct InformerBuilder<S: Source> {
     source: S,
     config: Config,
     callbacks: Callbacks<S::Object>,
 }
 
-impl<S: Source> Builder<S> {
+impl<S: Source> InformerBuilder<S> {
     pub(super) fn new(source: S) -> Self {
         Self {
             source,
@@ -91,9 +91,9 @@ impl<S: Source> Builder<S> {
     }
 }
 
-impl<S: Source> fmt::Debug for Builder<S> {
+impl<S: Source> fmt::Debug for InformerBuilder<S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder")
+        f.debug_struct("InformerBuilder")
             .field("source", &self.source.describe())
             .field("config", &self.config)
             .finish_non_exhaustive()

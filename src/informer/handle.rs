@@ -7,7 +7,7 @@ use std::task::{Context, Poll};
 use futures_util::Stream;
 
 use super::shared::{Inbox, Shared};
-use super::{Builder, Error, Event};
+use super::{Error, Event, InformerBuilder};
 use crate::backend::{Source, Undecodable};
 use crate::runtime::Task;
 use crate::{Key, Object, Version};
@@ -24,8 +24,8 @@ pub struct Informer<K: Object> {
 
 impl<K: Object> Informer<K> {
     /// Starts to set up an informer of `source`.
-    pub fn builder<S: Source<Object = K>>(source: S) -> Builder<S> {
-        Builder::new(source)
+    pub fn builder<S: Source<Object = K>>(source: S) -> InformerBuilder<S> {
+        InformerBuilder::new(source)
     }
 
     /// The newest readable state of an object. Where `None` would lead to a create or a delete,
@@ -55,7 +55,7 @@ impl<K: Object> Informer<K> {
         objects.map(|it| Arc::clone(&it.object)).collect()
     }
 
-    /// The objects that an [index](Builder::index) files under `value`, in no particular order.
+    /// The objects that an [index](InformerBuilder::index) files under `value`, in no particular order.
     pub fn by_index(&self, index: &str, value: &str) -> Result<Vec<Arc<K>>, Error> {
         let found = self.shared.contents.read().indexes.find(index, value);
         found.ok_or_else(|| Error::UnknownIndex(index.to_owned()))

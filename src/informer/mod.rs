@@ -70,7 +70,7 @@ mod table;
 #[cfg(feature = "kube")]
 mod triggers;
 
-pub use builder::Builder;
+pub use builder::InformerBuilder;
 pub use config::Config;
 pub use delta_queue::DeltaQueue;
 pub use error::Error;

@@ -26,8 +26,8 @@ impl Collector {
     }
 
     /// Starts to set up a collector.
-    pub fn builder<C: Cluster>(cluster: C) -> Builder<C> {
-        Builder {
+    pub fn builder<C: Cluster>(cluster: C) -> CollectorBuilder<C> {
+        CollectorBuilder {
             cluster,
             config: Config::default(),
             reporter: Reporter::default(),
@@ -43,7 +43,7 @@ impl Collector {
         self.status.wait_for_sync().await
     }
 
-    /// The newest error that was given to [`Builder::on_error`], however long ago.
+    /// The newest error that was given to [`CollectorBuilder::on_error`], however long ago.
     pub fn last_error(&self) -> Option<Error> {
         self.status.last_error()
     }
@@ -57,13 +57,13 @@ impl Collector {
 
 /// Sets up a [`Collector`].
 #[must_use = "call `start`"]
-pub struct Builder<C> {
+pub struct CollectorBuilder<C> {
     cluster: C,
     config: Config,
     reporter: Reporter,
 }
 
-impl<C: Cluster> Builder<C> {
+impl<C: Cluster> CollectorBuilder<C> {
     /// Replaces the default settings.
     pub fn config(mut self, config: Config) -> Self {
         self.config = config;
@@ -96,8 +96,10 @@ impl<C: Cluster> Builder<C> {
     }
 }
 
-impl<C> fmt::Debug for Builder<C> {
+impl<C> fmt::Debug for CollectorBuilder<C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Builder").field("config", &self.config)).finish_non_exhaustive()
+        (f.debug_struct("CollectorBuilder")
+            .field("config", &self.config))
+        .finish_non_exhaustive()
     }
 }

@@ -63,5 +63,5 @@ mod status;
 pub use config::Config;
 pub use error::Error;
 pub use graph::Graph;
-pub use handle::{Builder, Collector};
+pub use handle::{Collector, CollectorBuilder};
 pub use report::{Outcome, Reason, Report};

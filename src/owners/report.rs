@@ -95,31 +95,31 @@ impl Reason {
     /// Its name in logs and metrics, and its words in a report.
     fn texts(self) -> (&'static str, &'static str) {
         match self {
-            Self::OwnersGone => ("owners_gone", "its owners are gone"),
+            Self::OwnersGone => ("owners-gone", "its owners are gone"),
             Self::OwnerInForeground => {
-                ("owner_in_foreground", "an owner is in foreground deletion")
+                ("owner-in-foreground", "an owner is in foreground deletion")
             }
             Self::Orphaned => ("orphaned", "an owner is deleted with the orphan policy"),
             Self::OtherOwnerRemains => (
-                "other_owner_remains",
+                "other-owner-remains",
                 "another reference keeps it, and these owners are gone or going",
             ),
             Self::Cycle => ("cycle", "it is in a cycle of foreground deletions"),
-            Self::DependentsGone => ("dependents_gone", "no dependent blocks it"),
-            Self::DependentsOrphaned => ("dependents_orphaned", "no dependent names it"),
+            Self::DependentsGone => ("dependents-gone", "no dependent blocks it"),
+            Self::DependentsOrphaned => ("dependents-orphaned", "no dependent names it"),
             Self::DependentsUnread => (
-                "dependents_unread",
+                "dependents-unread",
                 "its finalizer stays until its dependents can be read",
             ),
-            Self::LookupFailed => ("lookup_failed", "an owner could not be looked up"),
-            Self::NotServed => ("not_served", "an owner's kind is not served"),
-            Self::MalformedReference => ("malformed_reference", "a reference is malformed"),
+            Self::LookupFailed => ("lookup-failed", "an owner could not be looked up"),
+            Self::NotServed => ("not-served", "an owner's kind is not served"),
+            Self::MalformedReference => ("malformed-reference", "a reference is malformed"),
             Self::NamespacedOwner => (
-                "namespaced_owner",
+                "namespaced-owner",
                 "it is at cluster scope and names a namespaced owner",
             ),
             Self::OwnerInOtherNamespace => (
-                "owner_in_other_namespace",
+                "owner-in-other-namespace",
                 "an owner is in another namespace, and counts as absent",
             ),
         }

@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use tenure::backend::memory::{Cluster, Fault, Verb};
 use tenure::backend::{Kind, Patch, Preconditions, Propagation};
-use tenure::controller::{Builder, Config, Controller, Document, Input, Outcome, Request};
+use tenure::controller::{
+    Config, Controller, ControllerBuilder, Document, Input, Outcome, Request,
+};
 use tenure::machine::{Failure, Machine, Time};
 use tenure::{Key, Object, Uid};
 
@@ -32,7 +34,7 @@ impl Scripted {
         Self { heard, react }
     }
 
-    fn on(&self, cluster: &Cluster) -> Builder<Self> {
+    fn on(&self, cluster: &Cluster) -> ControllerBuilder<Self> {
         (Controller::builder(self.clone()).watch(kind("Watched"), cluster.api(&kind("Watched"))))
             .api(kind("Written"), cluster.api(&kind("Written")))
     }
@@ -219,7 +221,8 @@ async fn a_machine_that_panics_starts_again_and_misses_nothing() {
 #[tokio::test]
 async fn a_bad_setup_is_refused_by_name() {
     let (cluster, machine) = (Cluster::new(), Scripted::new(|_, _| Vec::new()));
-    let field = |builder: Builder<Scripted>| builder.start().unwrap_err().field().to_owned();
+    let field =
+        |builder: ControllerBuilder<Scripted>| builder.start().unwrap_err().field().to_owned();
     let no_room = Config::default().with_concurrency(0);
     assert_eq!(field(machine.on(&cluster).config(no_room)), "concurrency");
     assert_eq!(

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 use tenure::backend::memory::{Api, Cluster};
 use tenure::backend::{Kind, Patch, Propagation};
-use tenure::informer::{Builder, Config, Error, Event, Informer, Subscription};
+use tenure::informer::{Config, Error, Event, Informer, InformerBuilder, Subscription};
 use tenure::{Key, Object, Resource};
 
 #[derive(Clone, Debug, Default, Deserialize, Eq, PartialEq, Serialize)]
@@ -81,7 +81,7 @@ impl Server {
         server
     }
 
-    pub fn builder(&self) -> Builder<Api<Widget>> {
+    pub fn builder(&self) -> InformerBuilder<Api<Widget>> {
         let errors = Arc::clone(&self.errors);
         Informer::builder(self.api.clone())
             .config(Config::default().with_page_size(1))
@@ -121,7 +121,9 @@ impl Server {
 }
 
 /// A synced informer, and a subscriber that has read the first list.
-pub async fn synced(builder: Builder<Api<Widget>>) -> (Informer<Widget>, Subscription<Widget>) {
+pub async fn synced(
+    builder: InformerBuilder<Api<Widget>>,
+) -> (Informer<Widget>, Subscription<Widget>) {
     let informer = builder.start().unwrap();
     let mut events = informer.subscribe();
     informer.wait_for_sync().await.unwrap();

@@ -164,7 +164,7 @@ async fn deletes_are_counted_with_their_reason() {
     settle().await;
     let page = recorder.handle().render();
     for line in [
-        r#"tenure_owners_reports_total{outcome="deleted",reason="owners_gone",dry_run="false"} 2"#,
+        r#"tenure_owners_reports_total{outcome="deleted",reason="owners-gone",dry_run="false"} 2"#,
         "tenure_owners_watched_kinds 3",
         "tenure_owners_objects 0",
         "tenure_owners_unsettled_objects 0",
