@@ -17,10 +17,11 @@ const OBJECTS: usize = 20_000;
 
 async fn write(api: &kube::Api<ConfigMap>, indexes: impl Iterator<Item = usize>, fill: &str) {
     let write = async |index| {
-        let object = json!({
-            "apiVersion": "v1", "kind": "ConfigMap", "data": {"settings": fill.repeat(1024)},
-        });
         let (name, parameters) = (format!("map-{index:05}"), PatchParams::apply("bench"));
+        let object = json!({
+            "apiVersion": "v1", "kind": "ConfigMap",
+            "metadata": {"name": name}, "data": {"settings": fill.repeat(1024)},
+        });
         (api.patch(&name, &parameters, &Patch::Apply(object)).await).unwrap();
     };
     stream::iter(indexes).for_each_concurrent(32, write).await;

@@ -94,7 +94,7 @@ async fn an_honest_provider_passes_and_keeps_only_what_was_there() {
         .into_iter()
         .chain([Abilities::NONE, NAME.with_tags().with_token()])
     {
-        for lag in [SECOND * 0, GRACE] {
+        for lag in [std::time::Duration::ZERO, GRACE] {
             let cloud = Cloud::new(abilities);
             cloud.insert(Tags::new(), "theirs".to_owned());
             let before = cloud.resources();
