@@ -7,11 +7,11 @@ use tenure::heartbeat::machine::holder::{self, Effect, Holder, Input, Request};
 use tenure::machine::{Machine, Visit, Visitor};
 
 use super::api::{Call, Key, Keys, Object, Reply};
+use super::cache::Cache;
 use super::properties::NO_NEEDLESS_REQUEST;
 use super::safeguards::Weakness;
 use super::scenario::{self, Callers, State};
 use super::setup::Heartbeat;
-use crate::world::Cache;
 use crate::{NOW, Steps, World};
 
 pub(super) const LAG_WITH_FINALIZERS: usize = 2;

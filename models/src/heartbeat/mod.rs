@@ -29,6 +29,7 @@
 //! | `incidents.rs`, `safeguards.rs` | the checks that are expected to fail |
 
 mod api;
+mod cache;
 mod cilium;
 mod collector;
 mod holder;

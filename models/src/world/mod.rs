@@ -1,9 +1,7 @@
-//! The hostile world, which every model shares: delayed, lost and late requests, crashes, lagging
-//! caches and time.
+//! The hostile world, which every model shares: delayed, lost and late requests, crashes and time.
 
 mod actions;
 mod audit;
-mod cache;
 mod flight;
 mod model;
 mod narration;
@@ -16,7 +14,6 @@ use std::time::Duration;
 
 use tenure::machine::{Time, Visit, Visitor};
 
-pub(crate) use cache::Cache;
 pub use flight::Flight;
 use flight::Stage;
 pub(crate) use model::Hostile;

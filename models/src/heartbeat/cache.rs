@@ -4,25 +4,25 @@ use tenure::machine::{Visit, Visitor};
 /// A watch cache that lags: a place in the server's history. The informer's own models show that
 /// a real cache is one.
 #[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq)]
-pub(crate) struct Cache {
+pub(super) struct Cache {
     seen: usize,
 }
 
 impl Cache {
     /// A cache that has just listed.
-    pub(crate) fn fresh<K: Clone + Ord, T: Body>(server: &Server<K, T>) -> Self {
+    pub(super) fn fresh<K: Clone + Ord, T: Body>(server: &Server<K, T>) -> Self {
         Self {
             seen: server.history().len(),
         }
     }
 
     /// How many changes it has not seen.
-    pub(crate) fn lag<K: Clone + Ord, T: Body>(self, server: &Server<K, T>) -> usize {
+    pub(super) fn lag<K: Clone + Ord, T: Body>(self, server: &Server<K, T>) -> usize {
         server.history().len() - self.seen
     }
 
     /// Takes in the next change, if there is one.
-    pub(crate) fn advance<'a, K: Clone + Ord, T: Body>(
+    pub(super) fn advance<'a, K: Clone + Ord, T: Body>(
         &mut self,
         server: &'a Server<K, T>,
     ) -> Option<&'a Change<K, T>> {
@@ -32,7 +32,7 @@ impl Cache {
     }
 
     /// Forgets the history that all of a server's caches have seen. Call it from `tidy`.
-    pub(crate) fn trim<K: Clone + Ord, T: Body>(server: &mut Server<K, T>, caches: &mut [Self]) {
+    pub(super) fn trim<K: Clone + Ord, T: Body>(server: &mut Server<K, T>, caches: &mut [Self]) {
         let slowest = caches.iter().map(|cache| cache.seen).min();
         let seen_by_all = slowest.unwrap_or(server.history().len());
         server.compact_oldest(seen_by_all);
