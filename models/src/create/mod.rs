@@ -44,7 +44,9 @@ mod words;
 use tenure::create::{Abilities, OnMissing};
 
 use crate::{Check, Depth, Fault};
-use object::Act::{self, Confirm, Delete, Edit, Observe, Orphan, Pause, Remove, Reuse, Strip};
+use object::Act::{
+    self, Confirm, Delete, Edit, Observe, Orphan, Pause, Remove, Reuse, Strip, Unname,
+};
 use setting::{Lag, Setting};
 
 const TOKEN: Abilities = Abilities::NONE.with_token();
@@ -159,10 +161,13 @@ fn models(deep: bool) -> Vec<Check> {
     );
     model(
         "runbooks",
-        "People pause, observe, strip the finalizer, and confirm that a missing resource is gone.",
+        "People pause, observe, strip the finalizer or the external name, and confirm that a missing resource is gone.",
         (Setting::of(TAGS).sweep().on_missing(OnMissing::Halt))
             .faults(1, &[Fault::Timeout])
-            .people(2 + more, &[Delete, Remove, Confirm, Pause, Observe, Strip]),
+            .people(
+                2 + more,
+                &[Delete, Remove, Confirm, Pause, Observe, Strip, Unname],
+            ),
     );
     model(
         "import",

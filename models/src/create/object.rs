@@ -22,6 +22,8 @@ pub(super) struct Object {
     pub(super) record: Record<Id, u8>,
     /// An external name that a person or Crossplane wrote.
     pub(super) named: Option<Id>,
+    /// A person has removed the copy of the recorded ID from the external name.
+    unnamed: bool,
     pub(super) confirmed_absent: bool,
     pub(super) crossplane: Annotations,
 }
@@ -38,6 +40,7 @@ impl Object {
                 stage: Stage::Closed,
             },
             named: None,
+            unnamed: false,
             confirmed_absent: false,
             crossplane: Annotations::default(),
         }
@@ -65,7 +68,7 @@ pub(super) fn view(stored: &Stored<Object>) -> View {
         paused: object.paused,
         policy: object.policy,
         record: object.record.clone(),
-        named: object.named.or(object.bound()),
+        named: object.named.or(object.bound().filter(|_| !object.unnamed)),
         confirmed_absent: object.confirmed_absent,
     }
 }
@@ -99,6 +102,8 @@ pub(super) enum Act {
     Remove,
     /// Confirms that the recorded resource is gone.
     Confirm,
+    /// Removes the external name, and leaves the record.
+    Unname,
 }
 
 impl Act {
@@ -122,6 +127,7 @@ impl Act {
             }
             Self::Pause => !body.paused,
             Self::Strip => body.finalizer,
+            Self::Unname => body.bound().is_some() && !body.unnamed,
             Self::Remove => state
                 .cloud
                 .resources
@@ -145,6 +151,7 @@ impl Act {
             Self::Observe => state.edit(|object| object.policy = Policy::Observe),
             Self::Pause => state.edit(|object| object.paused = true),
             Self::Confirm => state.edit(|object| object.confirmed_absent = true),
+            Self::Unname => state.edit(|object| object.unnamed = true),
             Self::Strip => {
                 state.stripped = true;
                 state.edit(|object| object.finalizer = false);
@@ -169,6 +176,7 @@ impl Act {
             Self::Orphan => "sets the policy to orphan".to_owned(),
             Self::Observe => "sets the policy to observe".to_owned(),
             Self::Pause => "pauses the object".to_owned(),
+            Self::Unname => "removes the external name".to_owned(),
             Self::Strip => "removes the finalizer by hand".to_owned(),
             Self::Remove => format!("deletes resource {removed} at the provider"),
             Self::Confirm => "confirms that the resource is gone".to_owned(),

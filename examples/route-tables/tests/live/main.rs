@@ -11,6 +11,7 @@ use aws_sdk_ec2::error::ProvideErrorMetadata;
 use kube::api::{Patch, PatchParams};
 use route_tables::ec2::RouteTables;
 use serde_json::json;
+use tenure::Object;
 use tenure::create::Config;
 use tenure::create::contract::{self, Clause};
 use tenure_testbed::eventually;
@@ -203,7 +204,9 @@ async fn sigterm_waits_for_a_create_and_records_it() {
     controller.wait_for_log("stopping on SIGTERM").await;
     release.notify_one();
     assert!(controller.wait().await.success());
-    rig.assert_one_table_each(1).await;
+    let object = rig.objects.get("private").await.unwrap();
+    let recorded = object.annotation("tenure.dev/external-name").unwrap();
+    assert_eq!(rig.aws.tables().await, [recorded.to_owned()].into());
 }
 
 #[tokio::test(flavor = "multi_thread")]
