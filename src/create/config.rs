@@ -13,7 +13,8 @@ pub enum Policy {
     #[default]
     Manage,
     /// Create it, and retain it when the object is deleted. Set this before deleting the object: a
-    /// later change stops further deletes, but cannot recall one that was sent.
+    /// later change stops further deletes, but cannot recall one that was sent. Leave the finalizer
+    /// alone: the resource is safe from the sweep only once the controller has untagged it.
     Orphan,
     /// Only read the resource that the external name gives. If the object was managed before, its
     /// resource is retained.

@@ -118,15 +118,18 @@ impl Act {
                 ..
             }
         );
+        let may_strip_retained = setting.is(Weakness::StripsRetained);
         match self {
             Self::Delete => !deleting,
             Self::Reuse => false,
             Self::Edit => !deleting && body.spec == 0,
             Self::Orphan | Self::Observe => {
-                body.policy == Policy::Manage && (!committed || setting.is(Weakness::LateOrphan))
+                body.policy == Policy::Manage
+                    && (!committed || setting.is(Weakness::LateOrphan))
+                    && (!state.stripped || may_strip_retained)
             }
             Self::Pause => !body.paused,
-            Self::Strip => body.finalizer,
+            Self::Strip => body.finalizer && (body.policy == Policy::Manage || may_strip_retained),
             Self::Unname => body.bound().is_some() && !body.unnamed,
             Self::Remove => state
                 .cloud

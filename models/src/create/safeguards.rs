@@ -2,7 +2,7 @@
 
 use tenure::create::{Abilities, OnMissing};
 
-use super::object::Act::{Delete, Edit, Orphan, Remove, Reuse};
+use super::object::Act::{Delete, Edit, Orphan, Remove, Reuse, Strip};
 use super::properties::{CONVERGES, GONE, NEVER_TWO, NO_LEAK, RECORDED, RETAINED};
 use super::setting::Setting;
 use super::weakness::Weakness::{self, *};
@@ -142,6 +142,10 @@ fn sweeping() -> Vec<Check> {
         weaken("no-untag", orphaned(), NoUntag, RETAINED, [
             "A retained resource keeps its tags.",
             "A retained resource is untagged before the finalizer goes.",
+        ]),
+        weaken("stripped-orphan", orphaned().people(3, &[Delete, Orphan, Strip]), StripsRetained, RETAINED, [
+            "A person removes the finalizer of an orphaning object, before its resource is untagged.",
+            "Nothing can: leave the finalizer, or remove the resource's tags first.",
         ]),
         weaken("sweep-does-not-wait", orphaned(), SweepDoesNotWait, RETAINED, [
             "A sweep that finds no owner rereads the tags at once.",

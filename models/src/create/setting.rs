@@ -238,6 +238,10 @@ impl Setting {
                 "the policy becomes orphan before the delete is committed",
             ),
             (
+                self.acts.contains(&Act::Strip) && !self.is(Weakness::StripsRetained),
+                "nobody removes the finalizer of an object whose resource is to be retained",
+            ),
+            (
                 !self.faults.1.contains(&Fault::Resend),
                 "no client resends on its own",
             ),

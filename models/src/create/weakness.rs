@@ -34,6 +34,7 @@ pub(super) enum Weakness {
     UnsettledAttempt,
     UncommittedDelete,
     LateOrphan,
+    StripsRetained,
     NoUntag,
     SweepReadsCache,
     SweepIgnoresOpenAttempt,

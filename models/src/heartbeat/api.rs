@@ -199,6 +199,12 @@ impl Heartbeat {
         let mark = stamp.map_or(Mark::None, Mark::At);
         let landed = match write.change {
             Change::Delete => objects.delete(key, at, Propagation::Unspecified).is_ok(),
+            // Real marks differ in their nanoseconds, so one on top of another makes a new version.
+            Change::Mark if matches!(old.body.mark, Mark::At(_)) => {
+                let cleared = objects.update(key, at, |object| object.mark = Mark::Garbled);
+                let always = Preconditions::default();
+                (cleared.and_then(|_| objects.update(key, &always, |it| it.mark = mark))).is_ok()
+            }
             _ => objects.update(key, at, |object| object.mark = mark).is_ok(),
         };
         if landed {

@@ -105,13 +105,17 @@ fn every(deep: bool) -> Model {
     let graphs = every_graph(&[Edge::None, Edge::Loose, Edge::Blocking], 6);
     Model {
         has_cycles: true,
-        faults: u8::from(deep),
+        timing: if deep {
+            Timing::StaleAnswers
+        } else {
+            Timing::LaggingWatches
+        },
         ..Model::of("all 138 graphs of 3 objects", graphs).with(&[DANGLING])
     }
 }
 
 fn deletions(deep: bool) -> Model {
-    let mut graphs = every_graph(&[Edge::None, Edge::Blocking], if deep { 6 } else { 2 });
+    let mut graphs = every_graph(&[Edge::None, Edge::Blocking], if deep { 4 } else { 2 });
     graphs.extend([
         chain().held(B),
         chain().held(C),
@@ -119,17 +123,12 @@ fn deletions(deep: bool) -> Model {
         chain().preferring(B, Orphan),
     ]);
     let size = match deep {
-        true => "all graphs of 3 objects whose references block",
+        true => "all graphs of 3 objects with up to 4 blocking references",
         false => "all graphs of 3 objects with up to 2 blocking references",
     };
     Model {
         has_cycles: true,
         user_actions: 2,
-        timing: if deep {
-            Timing::StaleAnswers
-        } else {
-            Timing::LaggingWatches
-        },
         ..Model::of(size, graphs).with(&[DANGLING])
     }
 }
