@@ -260,8 +260,7 @@ fn unlistable(deep: bool) -> Model {
 fn replicas(deep: bool) -> Model {
     Model {
         replicas: 2,
-        faults: 1,
-        user_actions: 1 + u8::from(deep),
+        faults: 1 + u8::from(deep),
         ..Model::of("an owner and its dependent; 2 replicas", [pair()])
     }
 }
