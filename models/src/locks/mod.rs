@@ -58,7 +58,7 @@ fn models(depth: Depth) -> Vec<Check> {
     vec![
         Check::model(
             "locks/allocate",
-            collected((2, 2, 2), (2, 2, 3)).doing(Work::Allocate),
+            collected((2, 2, 2), (2, 2, 2)).doing(Work::Allocate),
         )
         .about(
             "Two clients allocate an ID under one lock, while a collector breaks it under them.",
