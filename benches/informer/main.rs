@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 use caches::{Cache, Kube, Tenure};
 use criterion::{Criterion, SamplingMode, Throughput};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
-use objects::{Collection, OBJECTS, Sample};
+use objects::{Collection, OBJECTS, Order, Sample};
 
 /// The objects in a page, and the events that arrive together.
 const CHUNK: usize = 500;
@@ -66,9 +66,9 @@ impl<K: Sample, C: Cache<K>> Rig<K, C> {
     }
 
     /// As many events as there are objects.
-    fn events(&mut self) -> Duration {
+    fn events(&mut self, order: Order) -> Duration {
         let chunk = |_| {
-            let changes = self.collection.changes(CHUNK);
+            let changes = self.collection.changes(CHUNK, order);
             self.cache.watch(changes, self.collection.version)
         };
         (0..OBJECTS / CHUNK).map(chunk).sum()
@@ -101,7 +101,7 @@ impl<K: Sample, C: Cache<K>> Rig<K, C> {
 fn measure<K: Sample, C: Cache<K>>(
     criterion: &mut Criterion,
     (scenario, side): (&str, &str),
-    round: fn(&mut Rig<K, C>) -> Duration,
+    round: impl Fn(&mut Rig<K, C>) -> Duration,
 ) -> Option<(Duration, Rig<K, C>)> {
     let mut group = criterion.benchmark_group(format!("{scenario}/{}", K::kind(&())));
     group.sampling_mode(SamplingMode::Flat);
@@ -118,13 +118,16 @@ fn measure<K: Sample, C: Cache<K>>(
     Some((*times.get(times.len() / 2)?, rig?))
 }
 
-fn events<K: Sample>(criterion: &mut Criterion) -> Option<String> {
-    let ours = measure(criterion, ("events", "tenure"), Rig::<K, Tenure<K>>::events).map(|it| it.0);
-    let theirs = measure(criterion, ("events", "kube"), Rig::<K, Kube<K>>::events).map(|it| it.0);
+fn events<K: Sample>(criterion: &mut Criterion, order: Order) -> Option<String> {
+    let scenario = &*format!("events/{order:?}");
+    let ours = measure::<K, Tenure<K>>(criterion, (scenario, "tenure"), |rig| rig.events(order));
+    let ours = ours.map(|it| it.0);
+    let theirs = measure::<K, Kube<K>>(criterion, (scenario, "kube"), |rig| rig.events(order));
+    let theirs = theirs.map(|it| it.0);
     let rate = |time: Duration| OBJECTS as f64 / time.as_secs_f64() / 1e6;
     let (ours, theirs) = (rate(ours?), rate(theirs?));
     Some(format!(
-        "events, {}: {ours:.2}M/s against kube's {theirs:.2}M/s: {:.2} times its rate",
+        "events, {order:?}, {}: {ours:.2}M/s against kube's {theirs:.2}M/s: {:.2} times its rate",
         K::kind(&()),
         ours / theirs
     ))
@@ -156,7 +159,7 @@ fn never_reads() -> Option<String> {
     rig.cache.reads = false;
     let synced = resident_mebibytes()?;
     let mut after = |millions: usize| {
-        (0..millions * 1_000_000 / OBJECTS).for_each(|_| _ = rig.events());
+        (0..millions * 1_000_000 / OBJECTS).for_each(|_| _ = rig.events(Order::Sequential));
         resident_mebibytes()
     };
     let (one, ten) = (after(1)?, after(9)?);
@@ -180,9 +183,11 @@ fn main() {
     // Memory comes first, while the allocator holds nothing that it could reuse.
     let lines = [
         measures_memory.then(never_reads).flatten(),
-        events::<ConfigMap>(&mut criterion),
+        events::<ConfigMap>(&mut criterion, Order::Sequential),
+        events::<ConfigMap>(&mut criterion, Order::Random),
         relist::<ConfigMap>(&mut criterion),
-        events::<Pod>(&mut criterion),
+        events::<Pod>(&mut criterion, Order::Sequential),
+        events::<Pod>(&mut criterion, Order::Random),
         relist::<Pod>(&mut criterion),
     ];
     (lines.into_iter().flatten()).for_each(|line| println!("{line}"));

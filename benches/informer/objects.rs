@@ -50,6 +50,14 @@ impl Sample for Pod {
     }
 }
 
+#[derive(Clone, Copy, Debug)]
+pub enum Order {
+    /// One object after another, as when a controller updates all of them.
+    Sequential,
+    /// Each event misses the processor's caches.
+    Random,
+}
+
 pub enum Change<K> {
     Applied(K),
     Deleted(K),
@@ -79,10 +87,13 @@ impl<K: Sample> Collection<K> {
     }
 
     /// Changes to random objects: about 90% updates, 5% deletes and 5% creates.
-    pub fn changes(&mut self, count: usize) -> Vec<Change<K>> {
+    pub fn changes(&mut self, count: usize, order: Order) -> Vec<Change<K>> {
         let mut revived = std::mem::take(&mut self.deleted).into_iter();
         let change = |_| {
-            let index = (revived.next()).unwrap_or_else(|| self.random.usize(..OBJECTS));
+            let index = revived.next().unwrap_or_else(|| match order {
+                Order::Sequential => self.version as usize % OBJECTS,
+                Order::Random => self.random.usize(..OBJECTS),
+            });
             let deletes = self.states[index].is_some() && self.random.u8(..20) == 0;
             self.touch(index);
             let object = self.object(index).unwrap();

@@ -44,18 +44,30 @@ impl Uid {
 /// Accepts only the lower-case, hyphenated form: any other would not print as it was read.
 fn parse_uuid(text: &str) -> Option<UidForm> {
     let bytes: &[u8; 36] = text.as_bytes().try_into().ok()?;
-    let mut value = 0u128;
-    for (index, &byte) in bytes.iter().enumerate() {
-        let digit = match (matches!(index, 8 | 13 | 18 | 23), byte) {
-            (true, b'-') => continue,
-            (false, b'0'..=b'9') => byte - b'0',
-            (false, b'a'..=b'f') => byte - b'a' + 10,
-            _ => return None,
-        };
-        value = value << 4 | u128::from(digit);
-    }
-    Some(UidForm::Uuid((value >> 64) as u64, value as u64))
+    let mut flaws = 0;
+    // A table and no branch, since random digits defeat the branch predictor.
+    let mut number = |digits: &[u8]| {
+        digits.iter().fold(0, |value, &byte| {
+            let digit = HEX_DIGITS[usize::from(byte)];
+            flaws |= digit;
+            value << 4 | u64::from(digit & 0xf)
+        })
+    };
+    let high = number(&bytes[..8]) << 32 | number(&bytes[9..13]) << 16 | number(&bytes[14..18]);
+    let low = number(&bytes[19..23]) << 48 | number(&bytes[24..]);
+    let hyphenated = [8, 13, 18, 23].map(|place| bytes[place]) == [b'-'; 4];
+    (hyphenated && flaws < 16).then_some(UidForm::Uuid(high, low))
 }
+
+/// Each byte's value as a lower-case hexadecimal digit, or 16.
+const HEX_DIGITS: [u8; 256] = {
+    let (mut table, mut digit) = ([16; 256], 0);
+    while digit < 16 {
+        table[b"0123456789abcdef"[digit] as usize] = digit as u8;
+        digit += 1;
+    }
+    table
+};
 
 impl From<&str> for Uid {
     fn from(text: &str) -> Self {
@@ -205,6 +217,8 @@ mod tests {
             "0a1b2c3d-0000-4fff-8000-00000000abcd",
             "0A1B2C3D-0000-4FFF-8000-00000000ABCD",
             "0a1b2c3d00000-4fff-8000-00000000abcd",
+            "0a1b2c3d-0000-4fff-8000-00000000abcg",
+            "fedcba98-7654-3210-0123-456789abcdef",
         ] {
             assert_eq!(Uid::from(text).to_string(), text);
             assert_eq!(Version::from(text).to_string(), text);
