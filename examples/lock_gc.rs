@@ -127,5 +127,7 @@ fn options(arguments: &Arguments) -> Result<ConnectOptions, support::Error> {
 }
 
 fn read(file: &Path) -> Result<String, support::Error> {
-    std::fs::read_to_string(file).map_err(|error| format!("{}: {error}", file.display()).into())
+    let text =
+        std::fs::read_to_string(file).map_err(|error| format!("{}: {error}", file.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

@@ -139,7 +139,8 @@ async fn tls_and_authentication_are_passed_through() {
     .await;
 
     let run = |user: &str, flags: &[&str]| {
-        std::fs::write(file(user), format!("{user}-password\n")).unwrap();
+        // As an editor on Windows saves it.
+        std::fs::write(file(user), format!("\u{feff}{user}-password\r\n")).unwrap();
         let (ca, cert, key, password) = (
             file("ca.pem"),
             file("peer.pem"),

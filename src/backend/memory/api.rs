@@ -29,7 +29,7 @@ impl<K> Api<K> {
     }
 
     /// Lists and watches only what matches a label selector, such as `app=web,tier in (a,b),!old`.
-    /// With a malformed one they fail with [`ErrorKind::Invalid`].
+    /// With a malformed one they fail as [`Invalid`](crate::backend::ErrorKind::Invalid).
     #[must_use]
     pub fn with_labels(mut self, selector: &str) -> Self {
         self.0.scope.labels = selector.into();
