@@ -47,6 +47,10 @@ pub(super) fn of(setting: &Setting) -> Vec<Property<Setting>> {
         gone = gone.witness("an object goes after its resource", |w: &W| {
             w.state.object().is_none() && w.state.cloud.resources.iter().any(|it| it.deleted)
         });
+    } else {
+        gone = gone.witness("the finalizer guards a resource", |w: &W| {
+            live(&w.state).next().is_some() && w.state.object().is_some_and(|o| o.body.finalizer)
+        });
     }
 
     let mut recorded = Property::always(RECORDED, |w: &W| {
@@ -69,7 +73,11 @@ pub(super) fn of(setting: &Setting) -> Vec<Property<Setting>> {
 
     let mut retained = Property::never_marked(RETAINED)
         .stating("A resource that was orphaned on purpose is never deleted");
-    if finalizes && (can(Act::Orphan) || can(Act::Observe)) {
+    let orphans = finalizes && (can(Act::Orphan) || can(Act::Observe));
+    if setting.import {
+        retained = retained.witness("a resource is not ours to delete", any(|it| it.retained));
+    }
+    if orphans {
         retained = retained.witness("a resource outlives its object", |w: &W| {
             let kept = |it: &Resource| it.retained && it.recorded && it.exists();
             w.state.object().is_none() && w.state.cloud.resources.iter().any(kept)
@@ -87,7 +95,7 @@ pub(super) fn of(setting: &Setting) -> Vec<Property<Setting>> {
         .witness_marked("reports ready");
     let as_asked = Property::never_marked(AS_ASKED).stating(
         "A paused object is left alone, nothing is created for an observed or halted one, and the provider is asked only for what it offers",
-    );
+    ).witness("the object has been acted on", |w: &W| w.state.object().is_some_and(|o| o.body.finalizer));
     let mut truthful = Property::never_marked(TRUTHFUL)
         .stating("What a reconcile reports agrees with what it saw, and a wait ends in the future");
     let reports = [
@@ -114,7 +122,9 @@ pub(super) fn of(setting: &Setting) -> Vec<Property<Setting>> {
     if unbounded {
         no_leak = no_leak.witness("a duplicate exists for a while", |w: &W| has_two(&w.state));
     } else {
-        properties.extend([never_two, gone, retained]);
+        properties.extend([never_two, gone]);
+        // In any other world no resource is ever retained.
+        properties.extend((orphans || setting.import).then_some(retained));
     }
     properties.extend([no_leak, recorded, converges, no_write, as_asked, truthful]);
     properties

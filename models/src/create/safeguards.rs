@@ -163,7 +163,7 @@ fn sweeping() -> Vec<Check> {
             "The sweep deletes whatever is not recorded.",
             "The sweep deletes only what can never be adopted.",
         ]),
-        weaken("sweeps-every-cluster", plain(TAGS).sweep(), SweepsEveryCluster, RETAINED, [
+        weaken("sweeps-every-cluster", orphaned(), SweepsEveryCluster, RETAINED, [
             "The sweep takes another cluster's resource for its own.",
             "Tags carry the cluster and the kind, and the sweep touches only its own.",
         ]),
