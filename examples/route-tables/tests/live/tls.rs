@@ -29,7 +29,9 @@ impl Https {
         std::fs::write(&certificate, cert.pem()).unwrap();
 
         let key = PrivateKeyDer::Pkcs8(signing_key.serialize_der().into());
-        let config = ServerConfig::builder_with_provider(Arc::new(ring::default_provider()))
+        #[allow(deprecated, reason = "a server on loopback needs no post-quantum keys")]
+        let provider = Arc::new(ring::default_provider());
+        let config = ServerConfig::builder_with_provider(provider)
             .with_safe_default_protocol_versions()
             .unwrap()
             .with_no_client_auth()
