@@ -44,8 +44,9 @@ async fn a_chain_is_not_taken_for_a_cycle() {
         a.delete(Foreground).await;
         eventually("b is deleted", async || !b.is_live().await).await;
         if collector == Upstream {
+            // Whether b outlasts a depends on a race within upstream.
             a.goes().await;
-            assert!(b.exists().await);
+            assert!(c.exists().await);
         } else {
             see_a_finalizer_go(&scene).await;
             assert!(a.exists().await);
