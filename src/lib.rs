@@ -46,6 +46,9 @@
     )
 )]
 
+// `#[derive(Visit)]` names this crate.
+extern crate self as tenure;
+
 pub mod backend;
 pub mod controller;
 pub mod create;

@@ -3,9 +3,13 @@
 //! A [`Machine`] has no I/O, clock, randomness or lock. A driver feeds it in production, and a
 //! model feeds the same code every input that a hostile world allows.
 
+mod request_id;
 mod time;
 mod visit;
 
+#[allow(deprecated)]
+pub use request_id::{RequestId, RequestIds};
+pub use tenure_derive::Visit;
 pub use time::{ParseTimeError, Time};
 pub use visit::{Series, Visit, Visitor};
 
@@ -21,47 +25,10 @@ pub trait Machine {
 }
 
 /// Why a request has no answer.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum Failure {
     /// It had no effect, and never will.
     Rejected,
     /// It may have landed, or may land later, even after its sender has died.
     Unknown,
-}
-
-/// Pairs a reply with its request.
-#[doc(hidden)]
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct RequestId(u64);
-
-/// The source of one machine's [`RequestId`]s.
-#[doc(hidden)]
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub struct RequestIds {
-    next: u64,
-}
-
-impl Default for RequestIds {
-    fn default() -> Self {
-        Self { next: 1 }
-    }
-}
-
-impl RequestIds {
-    pub fn issue(&mut self) -> RequestId {
-        self.next += 1;
-        RequestId(self.next - 1)
-    }
-}
-
-impl Visit for RequestId {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        visitor.number(Series::Request, &mut self.0);
-    }
-}
-
-impl Visit for RequestIds {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        visitor.counter(Series::Request, &mut self.next);
-    }
 }
