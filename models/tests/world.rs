@@ -1,7 +1,7 @@
 //! What each fault does, and how a check reports a scenario that is wrong in itself.
 
 use tenure::Version;
-use tenure::machine::{Failure, Series, Time, Visit, Visitor};
+use tenure::machine::{Failure, Series, Time, Visit};
 use tenure_models::{
     Actor, Bounds, Check, Fault, Limits, NOW, Numbering, Property, Report, Route, Scenario, Steps,
     TICK, World,
@@ -16,9 +16,10 @@ struct OneWrite {
     properties: Vec<Property<Self>>,
     repeats: Option<fn(&mut State)>,
     clock_stops: bool,
+    route: Route,
 }
 
-#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Visit)]
 struct State {
     landed: u8,
     heard: Option<Result<(), Failure>>,
@@ -27,13 +28,6 @@ struct State {
     version: Version,
     born: Option<Time>,
     hoard: Vec<u8>,
-}
-
-impl Visit for State {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.version.visit(visitor);
-        self.born.visit(visitor);
-    }
 }
 
 impl Scenario for OneWrite {
@@ -82,7 +76,7 @@ impl Scenario for OneWrite {
     }
 
     fn route(&self, (): &()) -> Route {
-        Route::write("the server")
+        self.route
     }
 
     fn serve(&self, world: &mut World<Self>, _: Actor, (): &(), _: u8) {
@@ -118,6 +112,7 @@ fn scenario(bounds: Bounds, property: Property<OneWrite>) -> OneWrite {
         properties: vec![property],
         repeats: None,
         clock_stops: false,
+        route: Route::write("the server"),
     }
 }
 
@@ -167,6 +162,24 @@ fn each_fault_has_its_own_consequences() {
         [Rejection]
     );
     assert_eq!(faults_that_cause(|state| state.landed == 3), []);
+}
+
+#[test]
+fn a_narrowed_route_is_printed_where_it_takes_effect() {
+    let assumed = |faults, narrow: fn(Route) -> Route| {
+        let mut scenario = with(faults, never(|_| false));
+        scenario.route = narrow(scenario.route);
+        run(scenario).assumptions
+    };
+    assert_eq!(assumed(Fault::USUAL, |route| route), [""; 0]);
+    assert_eq!(assumed(&[Fault::Crash], Route::reliable), [""; 0]);
+    assert_eq!(
+        assumed(Fault::USUAL, |route| route.prompt().reliable()),
+        [
+            "An answer from the server arrives as soon as it is given (to: write)",
+            "A request to the server fails only if its sender crashes (to: write)"
+        ]
+    );
 }
 
 #[test]

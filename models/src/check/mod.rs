@@ -55,8 +55,11 @@ pub struct Check {
     breaks: Option<&'static str>,
     about: String,
     prevention: String,
-    controls: Vec<(String, Box<dyn Subject>)>,
+    controls: Vec<Control>,
 }
+
+/// A label, and a scenario in which the broken property must hold.
+type Control = (String, Box<dyn Subject>);
 
 impl Check {
     /// Expects every property to hold, and every witness to be reached.
@@ -148,27 +151,32 @@ impl Check {
     /// Searches every state, or stops as incomplete at a limit.
     pub fn run_within(&self, limits: &Limits) -> Report {
         let started = Instant::now();
-        let mut report = self.search(limits);
-        for (label, control) in &self.controls {
-            report.absorb_control(label, control.examine(self.breaks, limits));
-        }
+        let mut report = self.search(limits, &self.controls);
         report.seconds = started.elapsed().as_secs_f64();
         report
     }
 
     /// Searches only until it has a story to tell, and leaves the controls out.
     pub fn explain(&self, limits: &Limits) -> Report {
-        self.search(&limits.clone().fail_fast(true))
+        self.search(&limits.clone().fail_fast(true), &[])
     }
 
-    fn search(&self, limits: &Limits) -> Report {
+    fn search(&self, limits: &Limits, controls: &[Control]) -> Report {
         let mut report = self.outline();
-        report.absorb(self.subject.examine(self.breaks, limits), self.breaks);
+        let mut found = self.subject.examine(self.breaks, limits);
+        let mut narrowings = std::mem::take(&mut found.narrowings);
+        report.absorb(found, self.breaks);
         if report.ok {
             for story in &mut report.stories {
                 story.prevention.clone_from(&self.prevention);
             }
         }
+        for (label, control) in controls {
+            let mut found = control.examine(self.breaks, limits);
+            narrowings.merge(std::mem::take(&mut found.narrowings));
+            report.absorb_control(label, found);
+        }
+        report.assumptions.extend(narrowings.assumptions());
         report
     }
 

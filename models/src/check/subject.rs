@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::explorer::Browser;
 use super::{Limits, PropertyReport, Story, panic_message};
 use crate::checker::{Cut, Goal, Goals, MAX_GOALS, MAX_STATE_BYTES, Shape, search};
-use crate::world::Hostile;
+use crate::world::{Hostile, Narrowings};
 use crate::{Bounds, Scenario};
 
 #[derive(Default)]
@@ -15,6 +15,7 @@ pub(super) struct Examination {
     pub(super) complete: bool,
     pub(super) properties: Vec<PropertyReport>,
     pub(super) stories: Vec<Story>,
+    pub(super) narrowings: Narrowings,
     /// What went wrong with the search itself.
     pub(super) problems: Vec<String>,
 }
@@ -125,6 +126,7 @@ fn examine<S: Scenario>(model: &Arc<Hostile<S>>, limits: &Limits) -> Examination
         }
     };
     result.problems.extend(problem);
+    result.narrowings = model.narrowings();
     result
 }
 

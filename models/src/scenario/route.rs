@@ -91,7 +91,8 @@ impl Route {
         self
     }
 
-    /// Delivers the answer in the step that serves the request, which saves many states.
+    /// Delivers the answer in the step that serves the request, which saves many states. Each
+    /// check in which this takes effect prints it as an assumption.
     ///
     /// No behaviour is lost if the sender neither reads the time when the answer comes, nor can
     /// get another input first that changes what it does with it.
@@ -101,7 +102,8 @@ impl Route {
         self
     }
 
-    /// Spares the request every fault but its sender's crash.
+    /// Spares the request every fault but its sender's crash. Each check in which this takes
+    /// effect prints it as an assumption.
     #[must_use]
     pub const fn reliable(mut self) -> Self {
         self.reliable = true;

@@ -1,6 +1,6 @@
 //! What can happen in a state, and which of it has to.
 
-use super::{Flight, Hostile, Stage};
+use super::{Flight, Hostile, Narrowing, Stage};
 use crate::scenario::Cost;
 use crate::{Actor, Fault, Route, Scenario, Steps, Way, World};
 
@@ -127,10 +127,13 @@ impl<S: Scenario> Hostile<S> {
             let Route {
                 writes, reliable, ..
             } = self.scenario.route(&flight.call);
-            if reliable || flight.is_abandoned() {
+            if flight.is_abandoned() {
                 continue;
             }
-            let mut befall = |fate| offer(Event::Flight(place, fate));
+            let mut befall = |fate| match reliable {
+                true => self.note(Narrowing::Reliable, &flight.call),
+                false => offer(Event::Flight(place, fate)),
+            };
             if flight.reply().is_some() {
                 if allows(Fault::Timeout) || (writes && allows(Fault::LostReply)) {
                     befall(Fate::TimeOut);

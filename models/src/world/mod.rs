@@ -5,6 +5,7 @@ mod audit;
 mod flight;
 mod model;
 mod narration;
+mod narrowing;
 mod renumber;
 mod transition;
 
@@ -19,6 +20,8 @@ use flight::Stage;
 pub(crate) use model::Hostile;
 use narration::Remark;
 pub(crate) use narration::{Line, Telling};
+use narrowing::Narrowing;
+pub(crate) use narrowing::Narrowings;
 
 use crate::{Actor, Scenario};
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use stateright::Model;
 
 use super::actions::{Action, Duty};
+use super::narrowing::Spared;
 use super::renumber::Renumbering;
 use super::transition::Fidelity;
 use crate::checker::{self, FairModel, Goal, Goals};
@@ -16,6 +17,7 @@ pub(crate) struct Hostile<S: Scenario> {
     pub(super) bounds: Bounds,
     pub(super) actors: Vec<Actor>,
     pub(super) renumbering: Renumbering,
+    pub(super) spared: Spared<S::Call>,
     goals: Vec<Goal>,
     conditions: Vec<Condition<S>>,
 }
@@ -36,6 +38,7 @@ impl<S: Scenario> Hostile<S> {
         Self {
             actors: scenario.actors(),
             renumbering: Renumbering::new(&bounds),
+            spared: Spared::default(),
             scenario,
             bounds,
             goals,

@@ -4,7 +4,7 @@ use tenure::machine::Failure;
 
 use super::actions::{Action, Event, Fate};
 use super::narration::Told;
-use super::{Flight, Hostile, Line, Remark, Stage, renumber};
+use super::{Flight, Hostile, Line, Narrowing, Remark, Stage, renumber};
 use crate::scenario::Cost;
 use crate::{Actor, Scenario, Way, World};
 
@@ -80,6 +80,7 @@ impl<S: Scenario> Hostile<S> {
                 return;
             }
             (Fate::Serve(way), _) if self.scenario.route(&call).prompt => {
+                self.note(Narrowing::Prompt, &call);
                 Ok(self.serve(world, actor, &call, way, Told::Answered))
             }
             (Fate::Serve(way), _) => {
