@@ -10,6 +10,7 @@ mod kind;
 pub mod kube;
 pub mod kv;
 pub mod memory;
+mod paging;
 mod read;
 #[doc(hidden)]
 pub mod server;
@@ -18,6 +19,8 @@ mod write;
 pub use cluster::{Cluster, Discovery, Served, Warning};
 pub use error::{Error, ErrorKind};
 pub use kind::Kind;
+#[allow(unused_imports, reason = "the collectors are about to use them")]
+pub(crate) use paging::{Progress, UNPAGED_PATIENCE, list_all};
 pub use read::{
     ContinueToken, Item, ListRequest, Page, Source, Undecodable, Watch, WatchEvent, WatchRequest,
 };
