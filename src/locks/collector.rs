@@ -1,21 +1,17 @@
-use std::fmt;
-use std::sync::Arc;
-
+use educe::Educe;
 use futures_util::{StreamExt, stream};
 use tracing::{debug, info, warn};
 
 use super::desk::Bytes;
-use super::layout::text;
+use super::layout::{show, text};
 use super::machine::collector::{Collector as Judge, Decision};
 use super::{Config, Entry, Error, Outcome, Reason, Report};
 use crate::backend::kv::{self, Store};
 use crate::machine::Machine;
-use crate::runtime::Task;
 use crate::runtime::config::require;
-use crate::sync::{Monitor, Mutex};
-use crate::{Clock, ConfigError, Panic, backend};
-
-type OnRound = Box<dyn Fn(&Result<Report, Error>) + Send + Sync>;
+use crate::runtime::{OnRound, Pace, Round, Rounds, Turns};
+use crate::sync::Mutex;
+use crate::{Clock, ConfigError, backend};
 
 /// Breaks the locks that other clients leak. Any number may run at once.
 ///
@@ -23,30 +19,36 @@ type OnRound = Box<dyn Fn(&Result<Report, Error>) + Send + Sync>;
 /// writes**. `etcdctl lock` does not, nor do etcd's elections, whose keys look the same.
 ///
 /// Dropping the last clone stops the rounds, without waiting for them.
-#[derive(Clone)]
-pub struct Collector<S> {
-    rounds: Arc<Rounds<S>>,
-    task: Option<Arc<Task>>,
-}
+#[derive(Clone, Educe)]
+#[educe(Debug(bound(false)))]
+pub struct Collector<S>(Rounds<Driver<S>, Report, Error>);
 
 /// Makes a [`Collector`].
 #[must_use]
+#[derive(Educe)]
+#[educe(Debug(bound(false)))]
 pub struct CollectorBuilder<S> {
+    #[educe(Debug(ignore))]
     store: S,
+    #[educe(Debug(method(show)))]
     prefix: Bytes,
     config: Config,
-    on_round: Option<OnRound>,
+    #[educe(Debug(ignore))]
+    on_round: Option<OnRound<Report, Error>>,
 }
 
-struct Rounds<S> {
+#[derive(Educe)]
+#[educe(Debug(bound(false)))]
+struct Driver<S> {
+    #[educe(Debug(ignore))]
     store: S,
+    #[educe(Debug(method(show)))]
     prefix: Bytes,
     config: Config,
-    on_round: Option<OnRound>,
     /// Never steps, as a wall clock that was set forward would make a young owner look old.
     clock: Clock,
+    #[educe(Debug(ignore))]
     machine: Mutex<Judge<Bytes, Bytes>>,
-    closed: Monitor<bool>,
 }
 
 impl<S: Store> Collector<S> {
@@ -60,23 +62,20 @@ impl<S: Store> Collector<S> {
         }
     }
 
-    /// Runs one round now. An owner's age counts from the first round that sees it owning, so a
-    /// single round deletes nothing. It is safe to cancel.
+    /// Runs one round now, after any that is under way. An owner's age counts from the first round
+    /// that sees it owning, so a single round deletes nothing. It is safe to cancel.
     ///
     /// # Errors
     ///
     /// The list failed, and so nothing was deleted; or the collector was shut down. A delete that
     /// fails is only that key's [outcome](Entry).
     pub async fn round(&self) -> Result<Report, Error> {
-        self.rounds.round().await
+        self.0.round().await
     }
 
     /// Sends no more deletes, and waits for those of its own task to be answered and logged.
     pub async fn shutdown(&self) {
-        self.rounds.close();
-        if let Some(task) = &self.task {
-            task.shutdown().await;
-        }
+        self.0.shutdown().await;
     }
 }
 
@@ -108,16 +107,14 @@ impl<S: Store> CollectorBuilder<S> {
         if !self.prefix.ends_with(b"/") {
             self.prefix.push(b'/');
         }
-        let rounds = Arc::new(Rounds {
+        let driver = Driver {
             clock: Clock::starting_at(self.store.clock().now()),
             machine: Mutex::new(Judge::new(self.config.max_hold(), self.config.dry_run)),
-            closed: Monitor::new(false),
             store: self.store,
             prefix: self.prefix,
             config: self.config,
-            on_round: self.on_round,
-        });
-        Ok(Collector { rounds, task: None })
+        };
+        Ok(Collector(Rounds::new(driver, self.on_round)))
     }
 
     /// A collector that runs a round now, and another after each interval.
@@ -126,93 +123,58 @@ impl<S: Store> CollectorBuilder<S> {
     ///
     /// As for [`build`](Self::build), or there is no tokio runtime.
     pub fn start(self) -> Result<Collector<S>, ConfigError> {
-        let mut collector = self.build()?;
-        let rounds = Arc::clone(&collector.rounds);
-        let span = tracing::info_span!("lock_collector", prefix = text(&rounds.prefix));
-        let task = Task::spawn(span, |stop| async move {
-            let close = async {
-                stop.requested().await;
-                rounds.close();
-            };
-            tokio::join!(biased; close, rounds.run());
-        })?;
-        collector.task = Some(Arc::new(task));
-        Ok(collector)
+        let Collector(rounds) = self.build()?;
+        let span = tracing::info_span!("lock_collector", prefix = text(&rounds.driver().prefix));
+        rounds.start(span).map(Collector)
     }
 }
 
-impl<S: Store> Rounds<S> {
-    fn close(&self) {
-        self.closed.update(|closed| *closed = true);
-    }
+impl<S: Store> Round for Driver<S> {
+    type Report = Report;
+    type Error = Error;
 
-    async fn unless_closed<T>(&self, work: impl Future<Output = T>) -> Result<T, Error> {
-        tokio::select! {
-            biased;
-            () = self.closed.wait(|closed| closed.then_some(())) => Err(Error::ShutDown),
-            result = work => Ok(result),
-        }
-    }
+    const SHUT_DOWN: Error = Error::ShutDown;
 
-    async fn run(&self) {
-        let mut failures = 0u32;
-        loop {
-            let pause = match self.round().await {
-                Err(Error::Backend(error)) => {
-                    failures = failures.saturating_add(1);
-                    let asked_for = error.retry_after().unwrap_or_default();
-                    self.config.backoff.delay(failures).max(asked_for)
-                }
-                Err(_) => return,
-                Ok(report) => {
-                    failures = 0;
-                    let asked_for = report
-                        .entries
-                        .iter()
-                        .filter_map(|entry| match &entry.error {
-                            Some(Error::Backend(error)) => error.retry_after(),
-                            _ => None,
-                        });
-                    asked_for.fold(self.config.interval(), Ord::max)
-                }
-            };
-            if self.unless_closed(tokio::time::sleep(pause)).await.is_err() {
-                return;
-            }
-        }
-    }
-
-    async fn round(&self) -> Result<Report, Error> {
+    async fn run(&self, turns: &Turns) -> Result<Report, Error> {
         let list = self.within(self.store.list(&self.prefix));
-        let result = match self.unless_closed(list).await? {
-            Ok(list) => Ok(self.collect(list).await),
+        match turns.unless_closed(list).await.ok_or(Error::ShutDown)? {
+            Ok(list) => Ok(self.collect(list, turns).await),
             Err(error) => {
                 metrics::counter!("tenure_locks_request_failures_total", "request" => "list")
                     .increment(1);
                 warn!(%error, "the locks could not be listed");
                 Err(error.into())
             }
-        };
-        if let Some(observer) = &self.on_round
-            && let Err(panic) = Panic::catch("on_round", || observer(&result))
-        {
-            tracing::error!(%panic, "a report was not delivered");
         }
-        result
     }
 
-    async fn collect(&self, list: Vec<kv::Entry>) -> Report {
+    fn pace(&self, result: &Result<Report, Error>) -> Pace {
+        let entries = result.iter().flat_map(Report::entries);
+        let errors = entries.filter_map(|entry| entry.error.as_ref());
+        let waits = (errors.chain(result.as_ref().err())).map(|error| match error {
+            Error::Backend(error) => error.retry_after(),
+            _ => None,
+        });
+        Pace {
+            interval: self.config.interval(),
+            retry: result.is_err().then_some(self.config.backoff),
+            at_least: waits.max().flatten(),
+        }
+    }
+}
+
+impl<S: Store> Driver<S> {
+    async fn collect(&self, list: Vec<kv::Entry>, turns: &Turns) -> Report {
         let mut decisions = Vec::new();
         self.machine
             .lock()
             .handle(self.clock.now(), list, &mut decisions);
-        let mut entries: Vec<_> = stream::iter(decisions)
-            .map(|(stored, decision)| self.carry_out(stored, decision))
+        let entries = stream::iter(decisions)
+            .map(|(stored, decision)| self.carry_out(stored, decision, turns))
             .buffer_unordered(self.config.concurrency)
             .collect()
             .await;
-        entries.sort_by(|left, right| left.key.cmp(&right.key));
-        let report = Report { entries };
+        let report = Report::new(entries);
         for outcome in Outcome::ALL {
             metrics::counter!("tenure_locks_collector_keys_total", "outcome" => outcome.label())
                 .increment(report.count(outcome) as u64);
@@ -221,13 +183,19 @@ impl<S: Store> Rounds<S> {
         report
     }
 
-    async fn carry_out(&self, stored: kv::Entry, decision: Decision<Bytes, Bytes>) -> Entry {
+    async fn carry_out(
+        &self,
+        stored: kv::Entry,
+        decision: Decision<Bytes, Bytes>,
+        turns: &Turns,
+    ) -> Entry {
         let names_holder = decision != Decision::NotALock && !stored.value.is_empty();
         let (age, outcome) = match decision {
             Decision::NotALock => (None, Ok(Outcome::Kept(Reason::NotALock))),
             Decision::Waiting => (None, Ok(Outcome::Kept(Reason::Waiting))),
             Decision::Young(age) => (Some(age), Ok(Outcome::Kept(Reason::TooYoung))),
             Decision::WouldBreak(age) => (Some(age), Ok(Outcome::WouldDelete)),
+            Decision::Break(age, _) if turns.is_closed() => (Some(age), Err(Error::ShutDown)),
             Decision::Break(age, txn) => (Some(age), self.delete(txn).await),
         };
         let entry = Entry {
@@ -243,9 +211,6 @@ impl<S: Store> Rounds<S> {
     }
 
     async fn delete(&self, txn: kv::Txn) -> Result<Outcome, Error> {
-        if self.closed.read(|closed| *closed) {
-            return Err(Error::ShutDown);
-        }
         let reply = self.within(self.store.txn(txn)).await?;
         Ok(match reply.succeeded {
             true => Outcome::Deleted,
@@ -280,23 +245,5 @@ fn log(entry: &Entry) {
             warn!(key = key(), %age, %lease, holder, reason, %error, "could not confirm a break");
         }
         _ => {}
-    }
-}
-
-impl<S> fmt::Debug for Collector<S> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Collector")
-            .field("prefix", &text(&self.rounds.prefix))
-            .field("config", &self.rounds.config)
-            .finish_non_exhaustive()
-    }
-}
-
-impl<S> fmt::Debug for CollectorBuilder<S> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CollectorBuilder")
-            .field("prefix", &text(&self.prefix))
-            .field("config", &self.config)
-            .finish_non_exhaustive()
     }
 }

@@ -37,3 +37,8 @@ fn number(digits: &str, radix: u32) -> Option<u64> {
 pub(super) fn text(bytes: &[u8]) -> String {
     String::from_utf8_lossy(bytes).into_owned()
 }
+
+/// [`text`], for a derived `Debug`.
+pub(super) fn show(bytes: &[u8], f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+    write!(f, "{:?}", text(bytes))
+}

@@ -4,10 +4,9 @@ use std::time::Duration;
 use super::Error;
 use crate::backend::kv::LeaseId;
 
-/// What one round did with each key under the prefix.
-#[derive(Clone, Debug, Default)]
-pub struct Report {
-    pub(super) entries: Vec<Entry>,
+crate::runtime::report! {
+    /// What one round did with each key under the prefix. It prints as `3 keys: 1 deleted, 2 waiting`.
+    "key", key, |key: impl AsRef<[u8]>| key.as_ref()
 }
 
 /// One key in a [`Report`].
@@ -56,41 +55,6 @@ pub enum Reason {
     NotALock,
 }
 
-impl Report {
-    /// Every key that the round listed, in order.
-    pub fn entries(&self) -> &[Entry] {
-        &self.entries
-    }
-
-    /// What became of one key, or `None` if the round did not list it.
-    pub fn outcome(&self, key: impl AsRef<[u8]>) -> Option<Outcome> {
-        let found = (self.entries).binary_search_by(|entry| entry.key[..].cmp(key.as_ref()));
-        found.ok().map(|index| self.entries[index].outcome)
-    }
-
-    /// How many keys had this outcome.
-    pub fn count(&self, outcome: Outcome) -> usize {
-        let matching = self.entries.iter().filter(|entry| entry.outcome == outcome);
-        matching.count()
-    }
-}
-
-/// A line such as `3 keys: 1 deleted, 2 waiting`.
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let counts = Outcome::ALL.map(|outcome| (self.count(outcome), outcome));
-        let counts = counts.iter().filter(|(count, _)| *count > 0);
-        let parts: Vec<_> = counts
-            .map(|(count, what)| format!("{count} {what}"))
-            .collect();
-        match self.entries.len() {
-            0 => f.write_str("0 keys"),
-            1 => write!(f, "1 key: {}", parts.join(", ")),
-            total => write!(f, "{total} keys: {}", parts.join(", ")),
-        }
-    }
-}
-
 impl Outcome {
     pub(super) const ALL: [Self; 7] = [
         Self::Deleted,
@@ -101,6 +65,10 @@ impl Outcome {
         Self::Kept(Reason::Changed),
         Self::Kept(Reason::NotALock),
     ];
+
+    fn rank(self) -> Option<usize> {
+        Self::ALL.iter().position(|outcome| *outcome == self)
+    }
 
     pub(super) fn label(self) -> &'static str {
         match self {
