@@ -11,6 +11,7 @@
 //!
 //! A pass is exhaustive within the bounds and assumptions. It is not a proof for all sizes.
 
+mod cache;
 mod catalogue;
 mod check;
 mod checker;
