@@ -1,10 +1,10 @@
-//! The protocols' own checks: their shape, and the stories that are kept as text.
+//! The protocols' own checks: their shape, and the stories and tables that are kept as text.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use tenure_models::{CheckKind, Depth, Limits, PropertyKind, checks};
+use tenure_models::{Check, CheckKind, Depth, Limits, PropertyKind, checks};
 
 #[test]
 fn every_check_says_what_it_means() {
@@ -36,34 +36,97 @@ fn every_check_says_what_it_means() {
     }
 }
 
-/// `UPDATE_STORIES=1 cargo test -p tenure-models --test catalogue` writes them.
-#[test]
-fn the_incidents_stories_are_current() {
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("stories");
-    let mut incidents = checks(Depth::Default);
-    incidents.retain(|check| check.kind() == CheckKind::Incident);
-    let path = |name: &str| folder.join(format!("{name}.txt"));
-    for incident in &incidents {
-        let (name, story) = (
-            incident.name(),
-            incident.explain(&Limits::default()).to_string(),
-        );
-        assert!(story.contains("\nWhat prevents it: "), "{story}");
-        if std::env::var_os("UPDATE_STORIES").is_some() {
-            fs::create_dir_all(folder.join(incident.protocol())).unwrap();
-            fs::write(path(name), &story).unwrap();
-        }
-        let kept = fs::read_to_string(path(name)).unwrap_or_default();
-        assert!(
-            kept == story,
-            "{name}.txt is stale: run this with UPDATE_STORIES=1\n{story}"
-        );
+fn checks_of(protocol: &str, kind: CheckKind) -> Vec<Check> {
+    let mut checks = checks(Depth::Default);
+    checks.retain(|check| check.protocol() == protocol && check.kind() == kind);
+    checks
+}
+
+/// Holds a file to `text`, or writes it.
+fn keep(path: &Path, text: &str) {
+    if fs::read_to_string(path).is_ok_and(|kept| kept == text) {
+        return;
     }
-    for incident in &incidents {
-        for file in fs::read_dir(folder.join(incident.protocol())).unwrap() {
-            let file = file.unwrap().path();
-            let is_told = incidents.iter().any(|other| path(other.name()) == file);
-            assert!(is_told, "{} tells of no incident", file.display());
-        }
+    assert!(
+        std::env::var_os("REGENERATE").is_some(),
+        "{} is stale: run `cargo regenerate`",
+        path.display()
+    );
+    fs::write(path, text).unwrap();
+}
+
+fn stories_are_current(protocol: &str) {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("stories");
+    let mut told = BTreeSet::new();
+    for incident in checks_of(protocol, CheckKind::Incident) {
+        let story = incident.explain(&Limits::default()).to_string();
+        assert!(story.contains("\nWhat prevents it: "), "{story}");
+        let path = folder.join(format!("{}.txt", incident.name()));
+        keep(&path, &story);
+        told.insert(path);
+    }
+    for file in fs::read_dir(folder.join(protocol)).unwrap() {
+        let file = file.unwrap().path();
+        assert!(
+            told.contains(&file),
+            "{} tells of no incident",
+            file.display()
+        );
     }
 }
+
+/// A row for each property of the protocol's models, in the order in which they first come.
+fn guarantees(protocol: &str) -> String {
+    let mut table = "| property | kind | statement |\n| --- | --- | --- |\n".to_owned();
+    let mut stated = BTreeMap::new();
+    let models = checks_of(protocol, CheckKind::Model);
+    for property in models.iter().flat_map(|check| check.outline().properties) {
+        let (name, kind, statement) = (&property.name, property.kind, property.statement);
+        // The world adds that one, about the model and not the protocol.
+        if kind == PropertyKind::Witness || name == "time goes on" {
+            continue;
+        }
+        match stated.insert(name.clone(), statement) {
+            Some(earlier) => assert_eq!(earlier, statement, "\"{name}\" has two statements"),
+            None => {
+                table += &format!(
+                    "| {name} | {kind} | {}. |\n",
+                    statement.trim_end_matches('.')
+                )
+            }
+        }
+    }
+    table
+}
+
+fn guarantees_are_current(protocol: &str) {
+    const BEGIN: &str = "<!-- guarantees: `cargo regenerate` writes this table from spec.rs -->\n";
+    const END: &str = "<!-- end of guarantees -->";
+    let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../docs/{protocol}.md"));
+    let page = fs::read_to_string(&path).unwrap();
+    let Some((before, rest)) = page.split_once(BEGIN) else {
+        return;
+    };
+    let (_, after) = rest.split_once(END).expect("the table has an end");
+    let table = guarantees(protocol);
+    keep(&path, &format!("{before}{BEGIN}\n{table}\n{END}{after}"));
+}
+
+macro_rules! each_protocol {
+    ($($protocol:ident $feature:literal),*) => {$(
+        #[cfg(feature = $feature)]
+        mod $protocol {
+            #[test]
+            fn stories_are_current() {
+                super::stories_are_current($feature);
+            }
+
+            #[test]
+            fn guarantees_are_current() {
+                super::guarantees_are_current($feature);
+            }
+        }
+    )*};
+}
+
+each_protocol!(informer "informer", heartbeat "heartbeat", create "create", owners "owners", locks "locks");
