@@ -14,6 +14,10 @@ use std::time::Duration;
 
 use clap::Parser;
 use clap::builder::NonEmptyStringValueParser;
+use rustls::RootCertStore;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::sign::CertifiedKey;
 use tenure::backend::ErrorKind;
 use tenure::backend::etcd::Etcd;
 use tenure::backend::etcd::client::{Certificate, ConnectOptions, Identity, TlsOptions};
@@ -36,7 +40,7 @@ struct Arguments {
     #[arg(long, value_parser = NonEmptyStringValueParser::new())]
     prefix: String,
     /// How long one acquisition may own a lock
-    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = tenure::parse_duration)]
+    #[arg(long, value_name = "DURATION", default_value = "50s", value_parser = max_hold)]
     max_hold: Duration,
     /// Log the locks that would be broken, and break none
     #[arg(long)]
@@ -69,9 +73,14 @@ async fn collect(arguments: Arguments) -> Result<(), support::Error> {
     let etcd = tokio::select! {
         () = &mut stop => return Ok(()),
         etcd = tokio::time::timeout(PATIENCE, connecting) => {
-            etcd.map_err(|_| format!("etcd did not answer within {PATIENCE:?}"))??
+            etcd.map_err(|_| format!("etcd did not answer within {PATIENCE:?}"))?
         }
     };
+    let etcd = etcd.map_err(|error| match error.kind() {
+        ErrorKind::Invalid => format!("--endpoints: {error}"),
+        ErrorKind::Forbidden => format!("--user and --password-file: {error}"),
+        _ => error.to_string(),
+    })?;
 
     let Arguments {
         prefix,
@@ -105,29 +114,69 @@ async fn collect(arguments: Arguments) -> Result<(), support::Error> {
     result
 }
 
+fn max_hold(text: &str) -> Result<Duration, support::Error> {
+    match tenure::parse_duration(text)? {
+        limit if limit < Duration::from_millis(1) => Err("must be at least 1ms".into()),
+        limit => Ok(limit),
+    }
+}
+
 fn options(arguments: &Arguments) -> Result<ConnectOptions, support::Error> {
     let mut options = ConnectOptions::new().with_connect_timeout(PATIENCE);
-    if let Some(authority) = &arguments.cacert {
-        let mut tls = TlsOptions::new().ca_certificate(Certificate::from_pem(read(authority)?));
+    let is_https = |url: &String| url.trim().starts_with("https://");
+    if let Some(file) = &arguments.cacert {
+        let mut tls = TlsOptions::new().ca_certificate(read("--cacert", file, authority)?);
         if let (Some(cert), Some(key)) = (&arguments.cert, &arguments.key) {
-            tls = tls.identity(Identity::from_pem(read(cert)?, read(key)?));
+            let (cert, chain) = read("--cert", cert, |pem| {
+                Ok((pem.to_owned(), certificates(pem)?))
+            })?;
+            tls = tls.identity(read("--key", key, |pem| identity(&cert, chain, pem))?);
         }
         options = options.with_tls(tls);
-    } else if arguments
-        .endpoints
-        .iter()
-        .any(|url| url.starts_with("https://"))
-    {
+    } else if arguments.endpoints.iter().any(is_https) {
         return Err("an https endpoint needs --cacert".into());
     }
     if let (Some(user), Some(file)) = (&arguments.user, &arguments.password_file) {
-        options = options.with_user(user, read(file)?.lines().next().unwrap_or_default());
+        let first_line = |text: &str| Ok(text.lines().next().unwrap_or_default().to_owned());
+        options = options.with_user(user, read("--password-file", file, first_line)?);
     }
     Ok(options)
 }
 
-fn read(file: &Path) -> Result<String, support::Error> {
-    let text =
-        std::fs::read_to_string(file).map_err(|error| format!("{}: {error}", file.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+/// Reads and parses the file of a flag. An error names both.
+fn read<T>(
+    flag: &str,
+    file: &Path,
+    parse: impl FnOnce(&str) -> Result<T, support::Error>,
+) -> Result<T, support::Error> {
+    let text = std::fs::read_to_string(file).map_err(support::Error::from);
+    let parsed = text.and_then(|text| parse(text.trim_start_matches('\u{feff}')));
+    parsed.map_err(|error| format!("{flag} {}: {error}", file.display()).into())
+}
+
+fn certificates(pem: &str) -> Result<Vec<CertificateDer<'static>>, support::Error> {
+    let found = CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<Vec<_>, _>>()?;
+    let (valid, _) = RootCertStore::empty().add_parsable_certificates(found.clone());
+    match valid {
+        0 => Err("it holds no certificate in PEM".into()),
+        _ => Ok(found),
+    }
+}
+
+/// The client would skip what it cannot parse, trust nobody, and retry for ever.
+fn authority(pem: &str) -> Result<Certificate, support::Error> {
+    certificates(pem).map(|_| Certificate::from_pem(pem))
+}
+
+fn identity(
+    cert: &str,
+    chain: Vec<CertificateDer<'static>>,
+    pem: &str,
+) -> Result<Identity, support::Error> {
+    let key = PrivateKeyDer::from_pem_slice(pem.as_bytes());
+    let key = key.map_err(|_| "it holds no unencrypted private key in PEM")?;
+    let key = rustls::crypto::ring::sign::any_supported_type(&key)?;
+    let matched = CertifiedKey::new(chain, key).keys_match();
+    matched.map_err(|error| format!("it does not go with --cert: {error}"))?;
+    Ok(Identity::from_pem(cert, pem))
 }

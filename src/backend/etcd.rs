@@ -16,9 +16,11 @@
 //! # }
 //! ```
 
+use std::io;
+use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, io};
 
+use educe::Educe;
 pub use etcd_client as client;
 use etcd_client::{
     Client, CompareOp, ConnectOptions, GetOptions, KeyValue, LeaseTimeToLiveOptions, PutOptions,
@@ -27,16 +29,37 @@ use etcd_client::{
 
 use super::kv::{Compare, Entry, LeaseId, Read, Reply, Revision, Store, Txn, Write};
 use super::{Error, ErrorKind};
+use crate::runtime::Turns;
+use crate::sync::Mutex;
 
 const PAGE_SIZE: i64 = 1000;
+
+/// A script that sets up a role changes etcd's users and roles several times in a row.
+const LOGINS_FOR_ONE_REQUEST: usize = 3;
 
 // etcd hangs up on pings less than 5 s apart. Together these are well within the default lease.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
 const PING_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A connection to an etcd cluster. Clones share it.
-#[derive(Clone)]
-pub struct Etcd(Client);
+///
+/// Every change to etcd's users or roles outdates its JWTs. A request that is refused for that
+/// has had no effect, so it is sent again after a new login.
+#[derive(Clone, Educe)]
+#[educe(Debug)]
+pub struct Etcd {
+    #[educe(Debug(ignore))]
+    client: Client,
+    #[educe(Debug(ignore))]
+    logins: Arc<Logins>,
+}
+
+/// Lets the requests that find one token outdated share one login, which costs etcd a bcrypt.
+#[derive(Default)]
+struct Logins {
+    turns: Turns,
+    count: Mutex<u64>,
+}
 
 impl Etcd {
     /// Connects with `options`, of which it overrides three. [`Etcd::new`] overrides none.
@@ -44,6 +67,11 @@ impl Etcd {
     /// - An expired token is renewed.
     /// - A member that has no leader refuses requests and ends watches, so that they move to another.
     /// - A connection that is in use and has been silent for 15 s, despite a ping, is replaced.
+    ///
+    /// # Errors
+    ///
+    /// [`ErrorKind::Invalid`] for an endpoint that is not `[http:// or https://]HOST[:PORT]`, and
+    /// whatever a login meets.
     pub async fn connect(
         endpoints: &[impl AsRef<str>],
         options: ConnectOptions,
@@ -53,23 +81,62 @@ impl Etcd {
             .with_require_leader(true)
             .with_keep_alive(PING_INTERVAL, PING_TIMEOUT)
             .with_keep_alive_while_idle(false);
+        let endpoints = endpoints.iter().map(|url| endpoint(url.as_ref()));
+        let endpoints = endpoints.collect::<Result<Vec<_>, _>>()?;
         let client = Client::connect(endpoints, Some(options)).await;
-        client.map(Self).map_err(failed("connect"))
+        client.map(Self::new).map_err(failed("connect"))
     }
 
     /// Uses a client as it is.
     pub fn new(client: Client) -> Self {
-        Self(client)
+        let logins = Arc::default();
+        Self { client, logins }
     }
 
     /// The client, for requests of your own.
     pub fn client(&self) -> Client {
-        self.0.clone()
+        self.client.clone()
     }
 
     /// A page may be larger than gRPC's default limit of 4 MiB.
     fn kv(&self) -> etcd_client::KvClient {
-        self.0.kv_client().max_decoding_message_size(usize::MAX)
+        self.client
+            .kv_client()
+            .max_decoding_message_size(usize::MAX)
+    }
+
+    fn leases(&self) -> etcd_client::LeaseClient {
+        self.client.lease_client()
+    }
+
+    async fn send<T, F: Future<Output = Result<T, etcd_client::Error>>>(
+        &self,
+        name: &'static str,
+        request: impl Fn() -> F,
+    ) -> Result<T, Error> {
+        for _ in 0..LOGINS_FOR_ONE_REQUEST {
+            let logins = *self.logins.count.lock();
+            match request().await {
+                Err(etcd_client::Error::GRpcStatus(status)) if is_outdated(status.message()) => {}
+                result => return result.map_err(failed(name)),
+            }
+            self.log_in_after(logins).await?;
+        }
+        request().await.map_err(failed(name))
+    }
+
+    async fn log_in_after(&self, logins: u64) -> Result<(), Error> {
+        let _turn = self.logins.turns.take().await;
+        if *self.logins.count.lock() == logins {
+            let login = self.client.refresh_token().await.map_err(failed("log in"));
+            // Whatever became of the login, the request that needed it was refused.
+            login.map_err(|error| match error.kind() {
+                ErrorKind::Unknown => Error::new(ErrorKind::Unavailable, error.to_string()),
+                _ => error,
+            })?;
+            *self.logins.count.lock() += 1;
+        }
+        Ok(())
     }
 }
 
@@ -81,7 +148,8 @@ impl Store for Etcd {
             .when(txn.when.into_iter().map(compare).collect::<Vec<_>>())
             .and_then(then.collect::<Vec<_>>())
             .or_else(txn.otherwise.into_iter().map(read_op).collect::<Vec<_>>());
-        let response = self.kv().txn(request).await.map_err(failed("txn"))?;
+        let txn = || async { self.kv().txn(request.clone()).await };
+        let response = self.send("txn", txn).await?;
         let found = match response.op_responses().first_mut() {
             Some(TxnOpResponse::Get(read)) => read.take_kvs().pop().map(entry),
             _ => None,
@@ -105,8 +173,8 @@ impl Store for Etcd {
             };
             let options = GetOptions::new().with_range(end_of(prefix));
             let options = options.with_limit(PAGE_SIZE).with_revision(at);
-            let page = self.kv().get(from, Some(options)).await;
-            let mut page = page.map_err(failed("list"))?;
+            let get = || async { self.kv().get(from.clone(), Some(options.clone())).await };
+            let mut page = self.send("list", get).await?;
             if at == 0 {
                 at = revision_of(page.header())?;
             }
@@ -123,8 +191,13 @@ impl Store for Etcd {
         let options = WatchOptions::new()
             .with_start_revision(seen.get().cast_signed())
             .with_filters([WatchFilterType::NoPut]);
-        let watch = self.0.watch_client().watch(key, Some(options)).await;
-        let mut watch = watch.map_err(failed("watch"))?;
+        let watch = || async {
+            self.client
+                .watch_client()
+                .watch(key, Some(options.clone()))
+                .await
+        };
+        let mut watch = self.send("watch", watch).await?;
         while let Some(response) = watch.message().await.map_err(failed("watch"))? {
             if !response.events().is_empty() {
                 return Ok(());
@@ -147,29 +220,25 @@ impl Store for Etcd {
 
     async fn grant(&self, ttl: Duration) -> Result<LeaseId, Error> {
         let seconds = i64::try_from(ttl.as_nanos().div_ceil(1_000_000_000)).unwrap_or(i64::MAX);
-        let response = self.0.lease_client().grant(seconds, None).await;
-        Ok(lease(response.map_err(failed("grant"))?.id()))
+        let grant = || async { self.leases().grant(seconds, None).await };
+        Ok(lease(self.send("grant", grant).await?.id()))
     }
 
     async fn renew(&self, lease: LeaseId) -> Result<(), Error> {
         // Opening the stream sends one renewal, and waits for its answer.
-        let stream = self.0.lease_client().keep_alive(number(lease)).await;
-        stream.map(drop).map_err(failed("renew"))
+        let renew = || async { self.leases().keep_alive(number(lease)).await };
+        self.send("renew", renew).await.map(drop)
     }
 
     async fn revoke(&self, lease: LeaseId) -> Result<(), Error> {
-        let response = self.0.lease_client().revoke(number(lease)).await;
-        response.map(drop).map_err(failed("revoke"))
+        let revoke = || async { self.leases().revoke(number(lease)).await };
+        self.send("revoke", revoke).await.map(drop)
     }
 
     async fn leased_keys(&self, lease: LeaseId) -> Result<Vec<Vec<u8>>, Error> {
-        let options = Some(LeaseTimeToLiveOptions::new().with_keys());
-        let response = self
-            .0
-            .lease_client()
-            .time_to_live(number(lease), options)
-            .await;
-        let response = response.map_err(failed("read a lease"))?;
+        let options = || Some(LeaseTimeToLiveOptions::new().with_keys());
+        let read = || async { self.leases().time_to_live(number(lease), options()).await };
+        let response = self.send("read a lease", read).await?;
         if response.granted_ttl() == 0 {
             let message = format!("etcd has no lease {lease}");
             return Err(Error::new(ErrorKind::NotFound, message));
@@ -178,10 +247,20 @@ impl Store for Etcd {
     }
 }
 
-impl fmt::Debug for Etcd {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Etcd").finish_non_exhaustive()
+/// etcd-client takes an unknown scheme for a host, and a bad port for port 80.
+fn endpoint(url: &str) -> Result<&str, Error> {
+    let url = url.trim();
+    let (scheme, rest) = url.split_once("://").unwrap_or(("http", url));
+    let address = rest.split('/').next().unwrap_or_default();
+    let (host, port) = match address.rsplit_once(':') {
+        Some(parts) if !address.ends_with(']') => parts,
+        _ => (address, "80"),
+    };
+    if matches!(scheme, "http" | "https") && !host.is_empty() && port.parse::<u16>().is_ok() {
+        return Ok(url);
     }
+    let message = format!("{url:?} is not like http://HOST:PORT or https://HOST:PORT");
+    Err(Error::new(ErrorKind::Invalid, message))
 }
 
 fn compare(compare: Compare) -> etcd_client::Compare {
@@ -294,6 +373,12 @@ fn failed(request: &'static str) -> impl Fn(etcd_client::Error) -> Error {
     }
 }
 
+/// The first is how etcd 3.4 says it.
+fn is_outdated(message: &str) -> bool {
+    message.ends_with("revision in header is old")
+        || message.ends_with("revision of auth store is old")
+}
+
 fn kind_of(grpc_code: i32, message: &str) -> ErrorKind {
     const INVALID_ARGUMENT: i32 = 3;
     const PERMISSION_DENIED: i32 = 7;
@@ -301,6 +386,7 @@ fn kind_of(grpc_code: i32, message: &str) -> ErrorKind {
     match (grpc_code, message.strip_prefix("etcdserver: ")) {
         (_, Some("requested lease not found")) => ErrorKind::NotFound,
         (_, Some("mvcc: required revision has been compacted")) => ErrorKind::Expired,
+        _ if is_outdated(message) => ErrorKind::Unavailable,
         (_, Some("too many requests")) => ErrorKind::Unavailable,
         (PERMISSION_DENIED | UNAUTHENTICATED, _) => ErrorKind::Forbidden,
         (_, Some("user name is empty" | "authentication failed, invalid user ID or password")) => {
@@ -308,5 +394,47 @@ fn kind_of(grpc_code: i32, message: &str) -> ErrorKind {
         }
         (INVALID_ARGUMENT, _) | (_, Some("too large lease TTL")) => ErrorKind::Invalid,
         _ => ErrorKind::Unknown,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_outdated_token_is_a_passing_refusal_in_each_release_of_etcd() {
+        for (code, message) in [
+            (2, "auth: revision in header is old"),
+            (3, "etcdserver: revision of auth store is old"),
+        ] {
+            assert!(is_outdated(message));
+            assert_eq!(kind_of(code, message), ErrorKind::Unavailable);
+        }
+    }
+
+    #[test]
+    fn an_endpoint_has_a_known_scheme_a_host_and_a_valid_port() {
+        for good in [
+            "etcd",
+            "etcd:2379",
+            " https://etcd:2379/ ",
+            "http://[::1]",
+            "[::1]:2379",
+        ] {
+            assert_eq!(endpoint(good), Ok(good.trim()));
+        }
+        for bad in [
+            "",
+            "ftp://etcd:2379",
+            "http://:2379",
+            "etcd:99999",
+            "http:/etcd:2379",
+        ] {
+            assert_eq!(
+                endpoint(bad).unwrap_err().kind(),
+                ErrorKind::Invalid,
+                "{bad}"
+            );
+        }
     }
 }

@@ -43,7 +43,8 @@ impl Default for Config {
 }
 
 impl Config {
-    /// How long the locks of a dead process outlive it. The default is 25 s, and the least is 1 s.
+    /// How long the locks of a dead process outlive it. The default is 25 s, and the least is 1 s,
+    /// which etcd raises to its own least: 2 s, with its default election timeout.
     #[must_use]
     pub fn with_lease(mut self, lease: Duration) -> Self {
         self.lease = lease;
@@ -113,6 +114,12 @@ impl Config {
         require(granted, "lease", "must be from 1s to 2500000h")?;
         positive("recheck", self.recheck)?;
         positive("max_hold", self.max_hold())?;
+        let spaced = self.interval.is_some() || !self.interval().is_zero();
+        require(
+            spaced,
+            "max_hold",
+            "is too short to leave a pause between rounds",
+        )?;
         positive("interval", self.interval())?;
         positive("request_timeout", self.request_timeout)?;
         positive("concurrency", self.concurrency)?;

@@ -105,7 +105,8 @@ async fn it_refuses_bad_flags() {
     for (flags, complaint) in [
         (&["--prefix", ""][..], "--prefix"),
         (&[], "--prefix"),
-        (&["--prefix", "locks/", "--max-hold", "0s"], "max_hold"),
+        (&["--prefix", "locks/", "--max-hold", "0s"], "--max-hold"),
+        (&["--prefix", "locks/", "--max-hold", "1ns"], "--max-hold"),
         (&["--prefix", "locks/", "--max-hold", "50"], "--max-hold"),
         (
             &["--prefix", "locks/", "--cacert", "no-such.pem"],
@@ -116,9 +117,16 @@ async fn it_refuses_bad_flags() {
         assert!(!process.wait().await.success());
         assert!(process.stderr().contains(complaint), "{}", process.stderr());
     }
-    let mut process = lock_gc(
-        &format!("https://{}", server.address()),
-        &["--prefix", "locks/"],
-    );
-    assert!(!process.wait().await.success() && process.stderr().contains("--cacert"));
+    let address = server.address();
+    for (url, complaint) in [
+        (format!("https://{address}"), "--cacert"),
+        (format!("ftp://{address}"), "--endpoints"),
+        (format!("http://{address},grpc://{address}"), "--endpoints"),
+        (format!("http://{address}x"), "--endpoints"),
+        ("http://".to_owned(), "--endpoints"),
+    ] {
+        let mut process = lock_gc(&url, &["--prefix", "locks/"]);
+        assert!(!process.wait().await.success());
+        assert!(process.stderr().contains(complaint), "{}", process.stderr());
+    }
 }

@@ -1,4 +1,4 @@
-//! Mutual TLS and passwords, with the permissions that the docs ask for.
+//! Mutual TLS, passwords and tokens, with the permissions that the docs ask for.
 
 use std::path::Path;
 use std::process::Command;
@@ -9,7 +9,7 @@ use tenure::backend::etcd::client::{
     Certificate, ConnectOptions, Identity, Permission, TlsOptions,
 };
 use tenure::backend::kv::Store;
-use tenure::locks::{Error, Locker};
+use tenure::locks::{Batch, Error, Locker};
 use tenure_testbed::{Port, Process, eventually, tool};
 
 use crate::lock_gc::lock_gc;
@@ -171,4 +171,112 @@ async fn tls_and_authentication_are_passed_through() {
     let _held = agent.lock("locks/y", LONG).await.unwrap();
     agent.shutdown().await;
     assert_eq!(keys(&store, "locks/").await, [""; 0]);
+}
+
+/// A JWT names the revision of etcd's users and roles, so any change to those outdates it.
+#[tokio::test]
+#[ignore = "needs servers: run tests/live"]
+async fn a_change_of_roles_under_jwts_costs_no_request_and_no_lock() {
+    let secret = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&secret, "a key for this test").unwrap();
+    let jwt = format!(
+        "jwt,sign-method=HS256,ttl=1h,priv-key={}",
+        secret.path().display()
+    );
+    let server =
+        tenure_testbed::Etcd::start_with(&["--auth-token", &jwt, "--bcrypt-cost", "4"]).await;
+    let url = server.url();
+    enable_authentication(&connect(&url).await).await;
+    let log_in = async |user: &str| {
+        let options = ConnectOptions::new().with_user(user, format!("{user}-password"));
+        Etcd::connect(&[&url], options).await.unwrap()
+    };
+    let add_role = async |name: &str| log_in("root").await.client().role_add(name).await.unwrap();
+    let start = |store| {
+        Locker::builder(store, "node-7")
+            .config(patient())
+            .start()
+            .unwrap()
+    };
+    let store = log_in("agent").await;
+    let (first, second) = (start(store.clone()), start(log_in("agent").await));
+    let mut held = first.lock("locks/x", LONG).await.unwrap();
+    let waiter = queue_for(&second, "locks/x", &store).await;
+
+    add_role("before-a-write").await;
+    held.write(Batch::new().create("ids/x", "1")).await.unwrap();
+    add_role("before-a-read").await;
+    assert_eq!(held.get("ids/x").await, Ok(Some("1".into())));
+    add_role("before-a-list").await;
+    assert_eq!(keys(&store, "locks/").await.len(), 2);
+    add_role("before-an-unlock").await;
+    held.unlock().await.unwrap();
+    let held = waiter.await.unwrap().unwrap();
+
+    let password = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&password, "collector-password").unwrap();
+    let login = [
+        "--user",
+        "collector",
+        "--password-file",
+        password.path().to_str().unwrap(),
+    ];
+    let mut collector = lock_gc(
+        &url,
+        &[&["--prefix", "locks/", "--max-hold", "2s"], &login[..]].concat(),
+    );
+    collector.wait_for_log("collecting stale locks").await;
+    add_role("before-a-break").await;
+    tokio::time::timeout(LONG, held.lost()).await.unwrap();
+    assert!(collector.terminate().await.success());
+    assert!(
+        !collector.stderr().contains("is old"),
+        "{}",
+        collector.stderr()
+    );
+
+    let _held = first.lock("locks/y", LONG).await.unwrap();
+    add_role("before-a-revoke").await;
+    first.shutdown().await;
+    assert_eq!(keys(&store, "locks/").await, [""; 0]);
+
+    // A write that was refused twice, for its token and then for its password, is in no doubt.
+    let mut held = second.lock("locks/z", LONG).await.unwrap();
+    let mut root = log_in("root").await.client();
+    root.user_change_password("agent", "another").await.unwrap();
+    for _ in 0..2 {
+        let error = held.put("ids/z", "1").await.unwrap_err();
+        assert!(matches!(error, Error::Backend(error) if error.kind() == ErrorKind::Forbidden));
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs servers: run tests/live"]
+async fn lock_gc_names_the_flag_of_a_file_that_is_not_what_it_should_be() {
+    let (folder, port) = (tempfile::tempdir().unwrap(), Port::free());
+    issue_certificates(folder.path());
+    let file = |name: &str| folder.path().join(name).display().to_string();
+    let hollow = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n";
+    std::fs::write(file("hollow.pem"), hollow).unwrap();
+    std::fs::write(file("notes.txt"), "no PEM here").unwrap();
+    std::fs::write(file("ca.der"), [0x30, 0x82, 0xff]).unwrap();
+    for (scheme, [ca, cert, key], complaint) in [
+        ("https", ["notes.txt", "peer.pem", "peer.key"], "--cacert"),
+        ("https", ["hollow.pem", "peer.pem", "peer.key"], "--cacert"),
+        ("https", ["ca.der", "peer.pem", "peer.key"], "--cacert"),
+        ("https", ["ca.key", "peer.pem", "peer.key"], "--cacert"),
+        ("https", ["ca.pem", "peer.key", "peer.key"], "--cert"),
+        ("https", ["ca.pem", "peer.pem", "peer.pem"], "--key"),
+        ("https", ["ca.pem", "peer.pem", "ca.key"], "--key"),
+        ("http", ["ca.pem", "peer.pem", "peer.key"], "--endpoints"),
+    ] {
+        let [ca, cert, key] = [ca, cert, key].map(file);
+        let flags = [
+            "--prefix", "locks/", "--cacert", &ca, "--cert", &cert, "--key", &key,
+        ];
+        let mut process = lock_gc(&format!("{scheme}://{}", port.address()), &flags);
+        assert!(!process.wait().await.success());
+        let log = process.stderr();
+        assert!(log.starts_with(&format!("error: {complaint}")), "{log}");
+    }
 }

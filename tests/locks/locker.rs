@@ -263,6 +263,7 @@ async fn bad_settings_and_names_are_refused() {
         ("lease", config().with_lease(Duration::MAX)),
         ("recheck", config().with_recheck(zero)),
         ("max_hold", config().with_max_hold(zero)),
+        ("max_hold", config().with_max_hold(Duration::from_nanos(1))),
         ("interval", config().with_interval(zero)),
         ("request_timeout", config().with_request_timeout(zero)),
         ("concurrency", config().with_concurrency(0)),
