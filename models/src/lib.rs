@@ -11,11 +11,15 @@
 //!
 //! A pass is exhaustive within the bounds and assumptions. It is not a proof for all sizes.
 
+#[cfg(feature = "apiserver")]
+pub mod apiserver;
 mod cache;
 mod catalogue;
 mod check;
 mod checker;
 mod controller;
+#[cfg(feature = "apiserver")]
+mod owner_gc;
 mod scenario;
 mod world;
 

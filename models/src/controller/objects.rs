@@ -2,8 +2,7 @@
 
 use serde::Deserialize;
 use tenure::Key;
-use tenure::backend::memory::Json;
-use tenure::backend::server::{Body, Refusal, Server, Stored};
+use tenure::backend::server::{Body, Document as Json, Refusal, Rules, Server, Stored};
 use tenure::backend::{Kind, Propagation};
 use tenure::controller::{Document, Outcome, Request};
 use tenure::machine::{Failure, Visit, Visitor};
@@ -69,7 +68,10 @@ impl Objects {
                 None => return REJECTED,
             },
             Request::Patch(_, _, preconditions, patch) => {
-                let patched = self.0.get(&place).map(|old| old.body.0.patched(patch));
+                let patched = self
+                    .0
+                    .get(&place)
+                    .map(|old| old.body.0.patched(patch, Rules::default()));
                 match patched {
                     Some(Ok(json)) => self.0.update(&place, preconditions, |body| body.0 = json),
                     Some(Err(_)) => return REJECTED,
@@ -103,7 +105,7 @@ fn refused(refusal: Refusal) -> Outcome {
 }
 
 fn document(stored: &Stored<Unstamped>) -> Document {
-    let mut object = Document::deserialize(stored.body.0.value())
+    let mut object = Document::deserialize(&**stored.body.0.value())
         .expect("the server stores only objects whose metadata it has read");
     object.metadata.uid = stored.uid.clone();
     object.metadata.resource_version = stored.version.clone();

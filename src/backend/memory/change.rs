@@ -1,8 +1,8 @@
 use serde::de::DeserializeOwned;
 
-use super::document::{Document, decode};
 use crate::Key;
-use crate::backend::{Item, Kind, server};
+use crate::backend::server::{self, Document, decode};
+use crate::backend::{Item, Kind};
 
 /// A write that changed an object, as [`Cluster::on_change`](super::Cluster::on_change) reports it.
 #[derive(Clone, Debug)]

@@ -98,6 +98,13 @@ impl Cluster {
         self.world.kind_changes.update(|count| *count += 1);
     }
 
+    /// Gives a kind a status subresource, as `subresources.status` in its CRD does. From then on
+    /// only [`Patch::status`](crate::backend::Patch::status) writes `status`: a create or a merge
+    /// patch ignores it.
+    pub fn separate_status(&self, kind: &Kind) {
+        (self.table(kind)).update(|table| table.rules.separate_status = true);
+    }
+
     /// Stops serving a kind and removes its objects, whatever their finalizers. Requests for it then
     /// fail with [`NotServed`](crate::backend::ErrorKind::NotServed).
     pub fn remove_kind(&self, kind: &Kind) {

@@ -6,10 +6,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Cluster;
-use super::document::decode;
 use super::selector::Scope;
 use super::table::Table;
 use crate::backend::draft::Draft;
+use crate::backend::server::decode;
 use crate::backend::{
     ContinueToken, Error, ErrorKind, Kind, ListRequest, Page, Patch, Preconditions, Propagation,
 };

@@ -27,8 +27,9 @@
 //! # }
 //! ```
 //!
-//! It has no schemas, admission or controllers: namespaces need not exist, nothing collects
-//! dependents, and a create or a merge patch may write `status` too.
+//! It has no schemas, admission or controllers: namespaces need not exist, and nothing collects
+//! dependents. Every kind counts `metadata.generation` as a custom resource does. A create or a
+//! merge patch may write `status` too, unless the kind has [`Cluster::separate_status`].
 //!
 //! A [`KvStore`] stands in for etcd in the same way, for [`locks`](crate::locks).
 
@@ -38,7 +39,6 @@ mod cluster;
 mod connection;
 mod direct;
 mod discovery;
-mod document;
 mod faults;
 mod kv;
 mod selector;
@@ -51,7 +51,5 @@ pub use change::Change;
 pub use cluster::Cluster;
 pub use connection::{Requests, Verb};
 pub use direct::Direct;
-#[doc(hidden)]
-pub use document::Document as Json;
 pub use faults::{Fault, Faults};
 pub use kv::KvStore;

@@ -6,10 +6,9 @@ use std::ops::Bound;
 
 use tokio::time::Instant;
 
-use super::document::Document;
 use super::selector::Selector;
 use crate::backend::draft::Draft;
-use crate::backend::server::{Refusal, Server, Stored};
+use crate::backend::server::{Document, Generation, Refusal, Rules, Server, Stored};
 use crate::backend::{Error, ErrorKind, Kind, Patch, Preconditions, Propagation};
 use crate::machine::Time;
 use crate::{Key, Uid, Version};
@@ -20,6 +19,7 @@ pub(super) type Entry = (Key, Stored<Document>);
 pub(super) struct Table {
     pub(super) kind: Kind,
     pub(super) served: bool,
+    pub(super) rules: Rules,
     pub(super) server: Server<Key, Document>,
     /// When each change in the server's history was made.
     pub(super) times: VecDeque<Instant>,
@@ -30,6 +30,10 @@ impl Table {
         Self {
             kind,
             served: true,
+            rules: Rules {
+                generation: Generation::Content,
+                ..Rules::default()
+            },
             server: Server::default(),
             times: VecDeque::new(),
         }
@@ -77,7 +81,8 @@ impl Table {
             key = Key::new(key.namespace(), &format!("{}{number:05x}", key.name()));
             json["metadata"]["name"] = key.name().into();
         }
-        let document = Document::new(json, now).map_err(|problem| self.invalid(&key, &problem))?;
+        let document = Document::created(json, self.rules, now)
+            .map_err(|problem| self.invalid(&key, &problem))?;
         let created = (self.server).create_as(key.clone(), Uid::from_number(number), document);
         let created = created.map_err(|refusal| self.refused(&key, refusal))?;
         Ok((key, created))
@@ -100,7 +105,8 @@ impl Table {
             (preconditions.version).or(in_patch("resourceVersion").map(Version::from));
         let old = self.server.matching(key, &preconditions);
         let old = old.map_err(|refusal| self.refused(key, refusal))?;
-        let new = (old.body.patched(patch)).map_err(|problem| self.invalid(key, &problem))?;
+        let new =
+            (old.body.patched(patch, self.rules)).map_err(|problem| self.invalid(key, &problem))?;
         let updated = self.server.update(key, &preconditions, |body| *body = new);
         updated.map_err(|refusal| self.refused(key, refusal))
     }

@@ -7,10 +7,9 @@ use tokio::time::Instant;
 
 use super::Direct;
 use super::connection::Weather;
-use super::document::{Document, decode};
 use super::selector::Selector;
 use super::table::{Entry, Table};
-use crate::backend::server::{Body, Change, Stored};
+use crate::backend::server::{Body, Change, Document, Stored, decode};
 use crate::backend::{Error, ErrorKind, Watch, WatchEvent, WatchRequest};
 use crate::sync::atomic::Ordering;
 use crate::{Key, Object, Version};
