@@ -24,4 +24,6 @@ pub(crate) use paging::{Progress, UNPAGED_PATIENCE, list_all};
 pub use read::{
     ContinueToken, Item, ListRequest, Page, Source, Undecodable, Watch, WatchEvent, WatchRequest,
 };
+#[doc(hidden)]
+pub use read::{IsHeld, LazyPage, Sighting};
 pub use write::{Api, Patch, Preconditions, Propagation};

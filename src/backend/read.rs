@@ -23,6 +23,19 @@ pub trait Source: Clone + Send + Sync + 'static {
         request: ListRequest,
     ) -> impl Future<Output = Result<Page<Self::Object>, Error>> + Send;
 
+    /// As [`list`](Self::list), with the decoding left until the caller can say what it holds.
+    #[doc(hidden)]
+    fn list_lazily(
+        &self,
+        request: ListRequest,
+    ) -> impl Future<Output = Result<LazyPage<Self::Object>, Error>> + Send {
+        async {
+            let page = self.list(request).await?;
+            let decode: LazyPage<_> = Box::new(|_| Ok(page));
+            Ok(decode)
+        }
+    }
+
     /// Opens a watch. An error, from the call or from the stream, ends it.
     fn watch(
         &self,
@@ -89,6 +102,21 @@ impl<K> Page<K> {
             next,
         }
     }
+}
+
+/// Decodes a page, and may leave out the items of which [`IsHeld`] says so.
+pub type LazyPage<K> = Box<dyn FnOnce(Option<IsHeld<'_>>) -> Result<Page<K>, Error> + Send>;
+
+/// Whether the caller has this state of an object already.
+pub type IsHeld<'a> = &'a mut dyn FnMut(&Sighting<'_>) -> bool;
+
+/// Which state of which object an item is, before it is decoded.
+#[derive(Debug)]
+pub struct Sighting<'a> {
+    pub(crate) namespace: &'a str,
+    pub(crate) name: &'a str,
+    pub(crate) uid: Uid,
+    pub(crate) version: Version,
 }
 
 /// An object from a list or a watch. One that cannot be decoded still exists.

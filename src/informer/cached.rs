@@ -3,13 +3,16 @@
 use std::hash::BuildHasher;
 use std::sync::{Arc, LazyLock};
 
+use educe::Educe;
+
 use super::index::Terms;
 use super::machine::{Keyed, Payload};
-use crate::backend::Undecodable;
+use crate::backend::{Item, Sighting, Undecodable};
 use crate::{Key, Object, Uid, Version};
 
 /// An object, with what is worked out once as it arrives.
-#[derive(Debug)]
+#[derive(Debug, Educe)]
+#[educe(Clone)]
 pub(super) struct Cached<K> {
     pub(super) object: Arc<K>,
     pub(super) terms: Option<Arc<Terms>>,
@@ -28,22 +31,16 @@ fn key_of(object: &impl Object) -> [&str; 2] {
     [object.namespace().unwrap_or_default(), object.name()]
 }
 
+pub(super) fn cached<K: Object>(item: Item<K>) -> Result<Cached<K>, Report> {
+    item.map(|object| Cached::new(Arc::new(object)))
+}
+
 impl<K: Object> Cached<K> {
     pub(super) fn new(object: Arc<K>) -> Self {
         Self {
             hash: hash(key_of(&*object)),
             terms: None,
             object,
-        }
-    }
-}
-
-impl<K> Clone for Cached<K> {
-    fn clone(&self) -> Self {
-        Self {
-            object: Arc::clone(&self.object),
-            terms: self.terms.clone(),
-            hash: self.hash,
         }
     }
 }
@@ -75,6 +72,18 @@ impl Keyed for Key {
 
     fn key(&self) -> [&str; 2] {
         [self.namespace().unwrap_or_default(), self.name()]
+    }
+
+    fn key_hash(&self) -> u64 {
+        hash(self.key())
+    }
+}
+
+impl Keyed for Sighting<'_> {
+    type Part = str;
+
+    fn key(&self) -> [&str; 2] {
+        [self.namespace, self.name]
     }
 
     fn key_hash(&self) -> u64 {

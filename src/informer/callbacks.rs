@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use educe::Educe;
+
 use super::Error;
 use super::cached::{Cached, Report};
 use super::index::Terms;
@@ -13,20 +15,12 @@ type Transform<K> = Box<dyn Fn(&mut K) -> Result<(), BoxError> + Send + Sync>;
 type IndexFunction<K> = Box<dyn Fn(&K) -> Vec<String> + Send + Sync>;
 type OnError = Box<dyn Fn(&Error) + Send + Sync>;
 
+#[derive(Educe)]
+#[educe(Default)]
 pub(super) struct Callbacks<K> {
     pub(super) transforms: Vec<Transform<K>>,
     pub(super) indexes: Vec<(String, IndexFunction<K>)>,
     pub(super) on_error: Option<OnError>,
-}
-
-impl<K> Default for Callbacks<K> {
-    fn default() -> Self {
-        Self {
-            transforms: Vec::new(),
-            indexes: Vec::new(),
-            on_error: None,
-        }
-    }
 }
 
 impl<K: Object> Callbacks<K> {

@@ -2,6 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::machine::wire::Limits;
 use crate::runtime::config;
 use crate::{Backoff, ConfigError};
 
@@ -41,7 +42,8 @@ impl Config {
         self
     }
 
-    /// Whether to try a streaming list before a paged one. The default is no.
+    /// Whether to try a streaming list before a paged one. The default is no, which leaves it as
+    /// the last resort.
     #[must_use]
     pub fn with_streaming_list(mut self, streaming: bool) -> Self {
         self.streaming_list = streaming;
@@ -56,7 +58,8 @@ impl Config {
         self
     }
 
-    /// How long a page, or the opening of a watch, may take. The default is 60 s.
+    /// How long a page, or the opening of a watch, may take. The default is 60 s. The unpaged list
+    /// that follows two expired ones may take ten times as long.
     #[must_use]
     pub fn with_request_timeout(mut self, timeout: Duration) -> Self {
         self.request_timeout = timeout;
@@ -76,6 +79,14 @@ impl Config {
     pub fn with_backoff(mut self, backoff: Backoff) -> Self {
         self.backoff = backoff;
         self
+    }
+
+    pub(super) fn limits(&self) -> Limits {
+        Limits {
+            page_size: self.page_size,
+            request_timeout: self.request_timeout,
+            watch_timeout: self.watch_timeout,
+        }
     }
 
     pub(crate) fn validate(&self) -> Result<(), ConfigError> {

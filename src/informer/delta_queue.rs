@@ -1,8 +1,9 @@
-use std::fmt;
 use std::sync::Arc;
 
+use educe::Educe;
+
 use super::Event;
-use super::cached::{Cached, Report};
+use super::cached::{Cached, Report, cached};
 use super::machine::{Change, Delta, News, Notice, Op, Queue};
 use crate::Object;
 use crate::sync::Monitor;
@@ -24,9 +25,12 @@ use crate::sync::Monitor;
 /// assert!(matches!(queue.try_pop(), Some(Event::Deleted { inferred: true, .. })));
 /// assert!(matches!(queue.try_pop(), Some(Event::Synced)));
 /// ```
-#[derive(Clone)]
-pub struct DeltaQueue<K: Object>(Arc<Monitor<State<K>>>);
+#[derive(Clone, Educe)]
+#[educe(Debug, Default)]
+pub struct DeltaQueue<K: Object>(#[educe(Debug(ignore))] Arc<Monitor<State<K>>>);
 
+#[derive(Educe)]
+#[educe(Default)]
 struct State<K: Object> {
     queue: Queue<Cached<K>, Report>,
     /// The second half of a change whose first has been popped.
@@ -37,17 +41,13 @@ struct State<K: Object> {
 impl<K: Object> DeltaQueue<K> {
     /// An empty queue.
     pub fn new() -> Self {
-        Self(Arc::new(Monitor::new(State {
-            queue: Queue::default(),
-            rest: None,
-            closed: false,
-        })))
+        Self::default()
     }
 
     /// Pushes an object that was added. It comes out as an update if its key and UID are known, as
     /// a delete and an add if only its key is, and not at all if its version is known too.
     pub fn add(&self, object: K) {
-        self.push([Op::Apply(item(object))]);
+        self.push([Op::Apply(cached(Ok(object)))]);
     }
 
     /// Pushes an object that changed. This does the same as [`add`](Self::add).
@@ -57,14 +57,14 @@ impl<K: Object> DeltaQueue<K> {
 
     /// Pushes the final state of an object that was deleted. A key that is not known is ignored.
     pub fn delete(&self, object: K) {
-        self.push([Op::Delete(item(object))]);
+        self.push([Op::Delete(cached(Ok(object)))]);
     }
 
     /// Pushes a whole list at once. Each known key that it lacks comes out as an inferred delete,
     /// and the first list is followed by [`Event::Synced`].
     pub fn replace(&self, objects: impl IntoIterator<Item = K>) {
         let mut ops = vec![Op::BeginList];
-        ops.extend(objects.into_iter().map(item).map(Op::Apply));
+        ops.extend(objects.into_iter().map(Ok).map(cached).map(Op::Apply));
         ops.push(Op::EndList);
         self.push(ops);
     }
@@ -99,10 +99,6 @@ impl<K: Object> DeltaQueue<K> {
     }
 }
 
-fn item<K: Object>(object: K) -> Result<Cached<K>, Report> {
-    Ok(Cached::new(Arc::new(object)))
-}
-
 impl<K: Object> State<K> {
     fn pop(&mut self) -> Option<Event<K>> {
         let change = loop {
@@ -118,17 +114,5 @@ impl<K: Object> State<K> {
         let (notice, rest) = change.split();
         self.rest = rest;
         Some(Event::from_notice(notice))
-    }
-}
-
-impl<K: Object> Default for DeltaQueue<K> {
-    fn default() -> Self {
-        Self::new()
-    }
-}
-
-impl<K: Object> fmt::Debug for DeltaQueue<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("DeltaQueue").finish_non_exhaustive()
     }
 }

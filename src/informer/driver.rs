@@ -9,23 +9,22 @@ use std::time::Duration;
 use futures_util::StreamExt;
 use tokio::time::{Instant, Sleep, sleep};
 
-use super::cached::{Cached, Report};
+use super::cached::{Cached, Report, cached};
 use super::callbacks::Callbacks;
 use super::intake::{BATCH, Intake};
-use super::machine::{self, Effect, Op, Payload, Reflector};
+use super::machine::wire::{self, Call};
+use super::machine::{self, Effect, Op, Reflector};
 use super::shared::Shared;
 use super::{Config, Error};
+use crate::Panic;
 use crate::backend::{
-    self, ContinueToken, ErrorKind, Item, ListRequest, Source, Watch, WatchEvent, WatchRequest,
+    self, ContinueToken, ErrorKind, ListRequest, Progress, Sighting, Source, Watch, WatchRequest,
 };
 use crate::machine::{Machine, Time};
 use crate::runtime::Stop;
-use crate::{Object, Panic, Version};
 
-/// How long past its timeout a watch may be silent before its connection counts as dead.
-const WATCH_GRACE: Duration = Duration::from_secs(5);
-/// A watch that ends sooner than this, with no event, has failed.
-const SHORTEST_WATCH: Duration = Duration::from_secs(1);
+/// A longer `Retry-After` would freeze the cache on the word of one reply.
+const LONGEST_RETRY_AFTER: Duration = Duration::from_secs(600);
 
 type Input<K> = machine::Input<Cached<K>, Report, ContinueToken>;
 type Request = machine::Request<ContinueToken>;
@@ -36,6 +35,8 @@ pub(super) struct Driver<S: Source> {
     reflector: Reflector<Cached<S::Object>, Report, ContinueToken>,
     effects: Vec<Effect<Cached<S::Object>, Report, ContinueToken>>,
     intake: Intake<S::Object>,
+    /// How the list under way has got on.
+    progress: Progress,
     /// When the latest reply or batch of events arrived.
     now: Time,
     /// The latest failure, until it is reported.
@@ -56,6 +57,7 @@ impl<S: Source> Driver<S> {
             reflector: Reflector::new(config.streaming_list),
             effects: Vec::new(),
             intake: Intake::new(&source.describe(), callbacks, shared),
+            progress: Progress::default(),
             now: source.clock().now(),
             failure: None,
             failures: 0,
@@ -82,10 +84,14 @@ impl<S: Source> Driver<S> {
         let mut next = self.handle(Input::Ready);
         while let Some(request) = next {
             self.intake.flush().await;
-            next = match request {
-                Request::List(after) => self.list(after).await,
-                Request::Watch(after) => self.watch(after).await,
-                Request::BackOff => self.back_off().await,
+            next = match self.config.limits().call(request) {
+                Call::List { request, timeout } => self.list(request, timeout).await,
+                Call::Watch {
+                    request,
+                    timeout,
+                    deadline,
+                } => self.watch(request, timeout, deadline).await,
+                Call::BackOff => self.back_off().await,
             };
         }
     }
@@ -110,19 +116,20 @@ impl<S: Source> Driver<S> {
         self.handle(Input::Failed(kind))
     }
 
-    async fn list(&mut self, after: Option<ContinueToken>) -> Option<Request> {
+    async fn list(&mut self, request: ListRequest, timeout: Duration) -> Option<Request> {
         let source = self.source.clone();
-        if after.is_none() {
-            self.count_list();
+        if request.after.is_none() {
+            self.begin_list();
         }
-        let page = source.list(ListRequest::new(self.config.page_size, after));
-        let page = backend::Error::within(self.config.request_timeout, page);
-        let input = self.meanwhile(page).await.and_then(|page| {
-            Ok(Input::Page {
-                version: resumable(page.version)?,
-                items: page.items.into_iter().map(cached).collect(),
-                next: page.next,
-            })
+        let reply = backend::Error::within(timeout, source.list_lazily(request));
+        let input = self.meanwhile(reply).await.and_then(|decode| {
+            // The first item is always decoded, since `progress` knows a page by it.
+            let (is_relist, mut is_first) = (self.intake.is_synced(), true);
+            let mut is_held =
+                |item: &Sighting<'_>| !std::mem::take(&mut is_first) && self.intake.confirm(item);
+            let page = decode(is_relist.then_some(&mut is_held))?;
+            self.progress.note(&source, &page)?;
+            wire::page(page, cached)
         });
         match input {
             Ok(input) => {
@@ -133,67 +140,67 @@ impl<S: Source> Driver<S> {
         }
     }
 
-    async fn watch(&mut self, after: Option<Version>) -> Option<Request> {
-        let source = self.source.clone();
-        if after.is_none() {
-            self.count_list();
+    async fn watch(
+        &mut self,
+        request: WatchRequest,
+        timeout: Duration,
+        deadline: Duration,
+    ) -> Option<Request> {
+        let (source, from) = (self.source.clone(), request.after.clone());
+        if from.is_none() {
+            self.begin_list();
         }
-        let limit = self.config.watch_timeout.saturating_add(WATCH_GRACE);
-        let deadline = pin!(sleep(limit));
-        let open = source.watch(WatchRequest::new(after, self.config.watch_timeout));
-        let open = backend::Error::within(self.config.request_timeout.min(limit), open);
-        match self.meanwhile(open).await {
-            Ok(stream) => {
-                self.intake.set_error(None);
-                self.read(stream, deadline).await
-            }
-            Err(error) => self.fail(error),
+        let deadline = pin!(sleep(deadline));
+        let open = backend::Error::within(timeout, source.watch(request));
+        let stream = match self.meanwhile(open).await {
+            Ok(stream) => stream,
+            Err(error) => return self.fail(error),
+        };
+        self.intake.set_error(None);
+        let opened = Instant::now();
+        let error = match self.read(stream, deadline).await {
+            Ok(Some(request)) => return Some(request),
+            outcome => outcome.err(),
+        };
+        let (limits, lasted) = (self.config.limits(), opened.elapsed());
+        let input = limits.closed(error.as_ref().map(backend::Error::kind), lasted);
+        self.failure = error;
+        if self.reflector.cursor() != from.as_ref() || !limits.is_brief(lasted) {
+            self.failures = 0;
+        } else if from.is_some() && self.failure.is_none() {
+            self.failure = Some(unanswered("the server ended the watch at once"));
         }
+        self.handle(input)
     }
 
+    /// Feeds the reflector until the watch ends, or until it makes another request.
     async fn read(
         &mut self,
         mut stream: Watch<S::Object>,
         mut deadline: Pin<&mut Sleep>,
-    ) -> Option<Request> {
-        let opened = Instant::now();
-        let mut worked = false;
-        let outcome = 'watch: loop {
+    ) -> Result<Option<Request>, backend::Error> {
+        loop {
             let first = async {
                 tokio::select! {
                     biased;
-                    event = stream.next() => translate(event),
-                    () = &mut deadline => Err(unanswered("the watch is silent past its timeout")),
+                    event = stream.next() => event,
+                    () = &mut deadline => Some(Err(unanswered("the watch is silent past its timeout"))),
                 }
             };
-            let mut input = self.meanwhile(first).await;
+            let mut next = self.meanwhile(first).await;
             for taken in 1.. {
-                let event = match input {
-                    Ok(Input::Ended) => break 'watch Ok(()),
-                    Err(error) => break 'watch Err(error),
-                    Ok(event) => event,
-                };
-                worked = true;
-                if let Some(request) = self.handle(event) {
-                    return Some(request);
+                let Some(event) = next else { return Ok(None) };
+                if let Some(request) = self.handle(wire::event(event?, cached)?) {
+                    return Ok(Some(request));
                 }
                 if taken == BATCH {
                     break;
                 }
-                let more = poll_fn(|cx| Poll::Ready(stream.poll_next_unpin(cx).map(translate)));
-                let Poll::Ready(next) = more.await else { break };
-                input = next;
+                let more = poll_fn(|cx| Poll::Ready(stream.poll_next_unpin(cx)));
+                let Poll::Ready(more) = more.await else { break };
+                next = more;
             }
             self.intake.flush().await;
-        };
-        worked |= opened.elapsed() >= SHORTEST_WATCH.min(self.config.watch_timeout / 2);
-        if worked {
-            self.failures = 0;
-        }
-        match outcome {
-            Ok(()) if worked => self.handle(Input::Ended),
-            Ok(()) => self.fail(unanswered("the server ended the watch at once")),
-            Err(error) => self.fail(error),
         }
     }
 
@@ -201,7 +208,8 @@ impl<S: Source> Driver<S> {
         self.failures = self.failures.saturating_add(1);
         let mut delay = self.config.backoff.delay(self.failures);
         if let Some(error) = self.failure.take() {
-            delay = delay.max(error.retry_after().unwrap_or_default());
+            let asked = error.retry_after().unwrap_or_default();
+            delay = delay.max(asked.min(LONGEST_RETRY_AFTER));
             tracing::warn!(%error, ?delay, "the cache is behind; trying again");
             self.intake.set_error(Some(Error::Backend(error)));
         }
@@ -229,44 +237,12 @@ impl<S: Source> Driver<S> {
         output
     }
 
-    fn count_list(&self) {
+    fn begin_list(&mut self) {
+        (self.progress, self.failure) = Default::default();
         tracing::debug!("listing");
         metrics::counter!("tenure_informer_lists_total", "source" => self.source.describe())
             .increment(1);
     }
-}
-
-fn cached<K: Object>(item: Item<K>) -> Result<Cached<K>, Report> {
-    item.map(|object| Cached::new(Arc::new(object)))
-}
-
-fn translate<K: Object>(
-    event: Option<Result<WatchEvent<K>, backend::Error>>,
-) -> Result<Input<K>, backend::Error> {
-    let versioned = |item: Result<Cached<K>, Report>| {
-        resumable(
-            item.as_ref()
-                .map_or_else(Payload::version, Payload::version),
-        )
-        .map(|_| item)
-    };
-    Ok(match event {
-        None => Input::Ended,
-        Some(Err(error)) => return Err(error),
-        Some(Ok(WatchEvent::Applied(item))) => Input::Applied(versioned(cached(item))?),
-        Some(Ok(WatchEvent::Deleted(item))) => Input::Deleted(versioned(cached(item))?),
-        Some(Ok(WatchEvent::Bookmark(version))) => Input::Bookmark(resumable(version)?),
-        Some(Ok(WatchEvent::ListEnd(version))) => Input::ListEnd(resumable(version)?),
-    })
-}
-
-/// A watch from no version, or from `0`, starts wherever the server likes and misses deletes.
-fn resumable(version: Version) -> Result<Version, backend::Error> {
-    if version.is_empty() || version.number() == Some(0) {
-        let message = format!("the server sent version {version:?}, from which no watch resumes");
-        return Err(backend::Error::new(ErrorKind::Undecodable, message));
-    }
-    Ok(version)
 }
 
 fn unanswered(message: &str) -> backend::Error {

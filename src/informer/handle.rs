@@ -72,7 +72,7 @@ impl<K: Object> Informer<K> {
     }
 
     /// The objects that exist but cannot be read, in order of key. For each, the cache holds the
-    /// last state that could be read, or nothing.
+    /// last state of that same object that could be read, or nothing.
     pub fn undecodable(&self) -> Vec<Undecodable> {
         let contents = self.shared.contents.read();
         let reports = contents.store.unreadable.iter();

@@ -11,6 +11,7 @@ use super::callbacks::Callbacks;
 use super::machine::{Change, Delta, Keyed, News, Op, Queue};
 use super::shared::Shared;
 use crate::Object;
+use crate::backend::Sighting;
 
 /// The most deltas under one hold of the store's lock, which bounds a reader's stall.
 pub(super) const BATCH: usize = 128;
@@ -58,6 +59,15 @@ impl<K: Object> Intake<K> {
             tracing::warn!(%error);
             self.report(&error);
         }
+    }
+
+    /// Whether an item of a list is one that the queue has already.
+    pub(super) fn confirm(&mut self, item: &Sighting<'_>) -> bool {
+        self.queue.confirm(item, &item.uid, &item.version)
+    }
+
+    pub(super) fn is_synced(&self) -> bool {
+        self.shared.status.read(|status| status.synced)
     }
 
     /// Empties the queue, and lets other tasks run after each batch.

@@ -3,41 +3,31 @@
 use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
 
+use educe::Educe;
 use hashbrown::HashTable;
 
 use super::table::Keyed;
+use crate::machine::Visit;
 
 /// A line of this capacity or less is not worth shrinking.
 const SMALL: usize = 1024;
 
 /// Its memory follows the number of values that wait, however many have come and gone.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Educe, Visit)]
+#[educe(Default)]
 pub(super) struct Line<T> {
     /// A value that leaves early leaves a gap. The first place is never one.
     places: VecDeque<Option<T>>,
     /// The number of the first place.
     first: usize,
     /// Each value's hash, and the number of its place.
+    #[visit(skip)]
     index: HashTable<(u64, usize)>,
-}
-
-impl<T> Default for Line<T> {
-    fn default() -> Self {
-        Self {
-            places: VecDeque::new(),
-            first: 0,
-            index: HashTable::new(),
-        }
-    }
 }
 
 impl<T> Line<T> {
     pub(super) fn first(&self) -> Option<&T> {
         self.places.front()?.as_ref()
-    }
-
-    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
-        self.places.iter_mut().flatten()
     }
 
     fn iter(&self) -> impl Iterator<Item = &T> {

@@ -3,17 +3,9 @@
 //! An object's add waits in a queue. The watch breaks, the object is deleted, and the relist comes
 //! back without it. If the cache looks for vanished keys only in its store, the add lands
 //! afterwards and the object haunts the cache. An [`Informer`] compares each list with everything
-//! that it has received, and so:
-//!
-//! - Once changes and faults stop, the cache and every subscriber's own map equal the server.
-//! - For each key a subscriber gets an add, updates and a delete, with one UID. A reused name is a
-//!   delete and then an add.
-//! - A key's version never goes back, unless etcd is restored.
-//! - A delete that a relist reveals is flagged, and carries the newest state received.
-//! - Everything stored or delivered was transformed exactly once.
-//! - A list that breaks off deletes nothing, and neither does an object that cannot be decoded.
-//! - A subscriber that is told of a change finds it, or a later one, in the cache.
-//! - [`Event::Synced`] comes only after the first list has been delivered.
+//! that it has received. So once changes and faults stop, the cache and every subscriber's own map
+//! equal the server, and for each key a subscriber gets an add, updates and a delete, with one UID.
+//! `docs/informer.md` lists every guarantee.
 //!
 //! ```
 //! use futures_util::StreamExt;

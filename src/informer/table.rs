@@ -3,8 +3,11 @@
 
 use std::hash::{Hash, Hasher};
 
+use educe::Educe;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
+
+use crate::machine::{Visit, Visitor};
 
 /// A value that has a key.
 pub trait Keyed {
@@ -22,12 +25,13 @@ pub trait Keyed {
 }
 
 /// At most one value a key. Equality and hash ignore the order.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Educe)]
+#[educe(Default)]
 pub struct Table<T>(HashTable<T>);
 
-impl<T> Default for Table<T> {
-    fn default() -> Self {
-        Self(HashTable::new())
+impl<T: Visit> Visit for Table<T> {
+    fn visit(&mut self, visitor: &mut dyn Visitor) {
+        self.0.iter_mut().for_each(|held| held.visit(visitor));
     }
 }
 

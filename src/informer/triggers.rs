@@ -18,7 +18,8 @@ use kube::runtime::watcher;
 use super::{Event, Informer};
 use crate::{Key, Object, Panic};
 
-/// The store and the stream of requests that [`kube::runtime::applier`] takes.
+/// The store and the stream of requests that [`kube::runtime::applier`] takes. For kube's
+/// `Controller`, see [`into_objects`](Self::into_objects).
 ///
 /// Each change is in the store before it triggers a reconcile, and a delete that only a relist
 /// reveals triggers one too. Nothing is reconciled until every informer has synced. The stream ends
@@ -153,6 +154,18 @@ where
     /// The store to give to `applier`. It follows the informer while this stream is polled.
     pub fn store(&self) -> Store<K> {
         self.store.clone()
+    }
+
+    /// The objects to reconcile, for `Controller::for_stream`, beside [`store`](Self::store). That
+    /// constructor needs kube's feature `unstable-runtime`.
+    pub fn into_objects(self) -> impl Stream<Item = Result<K, watcher::Error>> + Send
+    where
+        K::DynamicType: Sync + Unpin,
+    {
+        let store = self.store();
+        self.filter_map(move |Ok(request)| {
+            std::future::ready(store.get(&request.obj_ref).map(|it| Ok(K::clone(&it))))
+        })
     }
 
     fn follow<C: Object>(

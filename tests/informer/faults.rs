@@ -152,3 +152,87 @@ async fn a_server_without_streaming_lists_is_paged_and_no_error_is_reported() {
     let (informer, _) = synced(server.builder().config(streaming())).await;
     assert_eq!((informer.len(), server.errors().len()), (1, 0));
 }
+
+/// kubernetes#98541: twenty pages of 20 s each, and a history that is compacted every 5 minutes.
+#[tokio::test(start_paused = true)]
+async fn a_list_whose_pages_outlast_the_history_is_read_in_one_reply() {
+    let server = Server::with(&[]);
+    (0..200).for_each(|number| _ = server.set(&number.to_string(), 1));
+    server.api.faults().set_latency(Duration::from_secs(20));
+    let config = Config::default().with_page_size(10);
+    let informer = server.builder().config(config).start().unwrap();
+    for size in 2..4 {
+        sleep(Duration::from_secs(300)).await;
+        assert!(!informer.is_synced());
+        server.set("0", size);
+        server.cluster.compact();
+    }
+    settle().await;
+    assert_eq!((informer.is_synced(), informer.len()), (true, 200));
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unpaged_list_gets_longer_than_a_page_and_then_gives_way_to_a_stream() {
+    for (seconds, timeouts) in [(400, 0), (700, 1)] {
+        let server = Server::with(&["a", "b"]);
+        let expired = Fault::Reject(ErrorKind::Expired);
+        let slow = Fault::Delay(Duration::from_secs(seconds));
+        for fault in [PASS, expired, PASS, expired, slow] {
+            server.api.faults().inject(Verb::List, 1, fault);
+        }
+        let (informer, _) = synced(server.builder()).await;
+        assert_eq!(
+            (informer.len(), server.api.requests().count(Verb::List)),
+            (2, 5)
+        );
+        assert_eq!(server.errors().len(), 2 + timeouts);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn idle_connections_that_are_cut_cost_no_list() {
+    let server = Server::with(&["a"]);
+    let (_informer, _) = synced(server.builder()).await;
+    for _ in 0..10 {
+        settle().await;
+        server.api.faults().cut_watches();
+    }
+    assert_eq!(server.api.requests().count(Verb::List), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn retry_after_is_not_believed_past_ten_minutes() {
+    let server = Server::with(&[]);
+    (server.api.faults()).inject(Verb::List, 1, Fault::Throttle(Duration::MAX));
+    let informer = server.builder().start().unwrap();
+    sleep(Duration::from_secs(601)).await;
+    assert!(informer.is_synced());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_unreadable_object_that_takes_a_name_deletes_the_one_that_had_it() {
+    // Size 2 fails the transform.
+    let unreadable: [fn(&Server); 2] = [|it| it.corrupt("a"), |_| {}];
+    for spoil in unreadable {
+        let server = Server::with(&["a"]);
+        let builder = server.builder().transform(|widget| match widget.body.size {
+            2 => Err("too large".into()),
+            _ => Ok(()),
+        });
+        let (informer, mut events) = synced(builder).await;
+        server.in_a_gap(|| {
+            server.delete("a");
+            server.set("a", 2);
+            spoil(&server);
+        });
+        settle().await;
+        assert_eq!((informer.len(), &*told(&mut events)), (0, "?a1"));
+        assert!(matches!(
+            informer.try_get(&key("a")),
+            Err(Error::Undecodable(_))
+        ));
+        server.set("a", 3);
+        moment().await;
+        assert_eq!(told(&mut events), "+a3");
+    }
+}

@@ -1,4 +1,5 @@
-//! kube-rs's `applier`, fed by informers.
+//! kube-rs's `applier` and `Controller`, fed by informers. Like an author, it imports
+//! `kube::ResourceExt` and not `tenure::Object`.
 
 use std::convert::Infallible;
 use std::sync::{Arc, Mutex};
@@ -6,15 +7,22 @@ use std::time::Duration;
 
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::{ConfigMap, Namespace};
+use kube::ResourceExt;
 use kube::runtime::controller::{Action, Config, applier};
 use serde_json::json;
 use tenure::backend::memory::{Api, Cluster, Fault, Verb};
 use tenure::backend::{Kind, Patch, Propagation};
 use tenure::informer::{Informer, Triggers};
-use tenure::{Key, Object, OwnerReference};
+use tenure::{Key, OwnerReference, Uid, Version};
 use tokio::task::JoinHandle;
 
 use crate::support::{key, settle};
+
+#[derive(Clone, Copy)]
+enum Runner {
+    Applier,
+    Controller,
+}
 
 /// Namespaces that own ConfigMaps, and the names that have been reconciled.
 struct Controller {
@@ -27,7 +35,7 @@ struct Controller {
 }
 
 impl Controller {
-    fn start() -> Self {
+    fn start(runner: Runner) -> Self {
         let cluster = Cluster::new();
         let owners: Api<Namespace> = cluster.api(&Kind::cluster("v1", "Namespace"));
         let children: Api<ConfigMap> = cluster.api(&Kind::namespaced("v1", "ConfigMap"));
@@ -46,15 +54,25 @@ impl Controller {
         let triggers = triggers.owns(&informer);
         let reconciled = Arc::<Mutex<Vec<String>>>::default();
         let reconcile = |owner: Arc<Namespace>, log: Arc<Mutex<Vec<String>>>| {
-            let colour = owner.label("colour").unwrap_or_default();
-            (log.lock().unwrap()).push(format!("{} {colour}", owner.name()).trim().to_owned());
+            let colour = owner.labels().get("colour").cloned().unwrap_or_default();
+            (log.lock().unwrap()).push(format!("{} {colour}", owner.name_any()).trim().to_owned());
             std::future::ready(Ok::<_, Infallible>(Action::await_change()))
         };
         let on_error = |_, _: &_, _| Action::await_change();
         let (log, store) = (Arc::clone(&reconciled), triggers.store());
-        let outcomes = applier(reconcile, on_error, log, store, triggers, Config::default());
+        let task = match runner {
+            Runner::Applier => {
+                let config = Config::default();
+                tokio::spawn(applier(reconcile, on_error, log, store, triggers, config).count())
+            }
+            Runner::Controller => {
+                let controller =
+                    kube::runtime::Controller::for_stream(triggers.into_objects(), store);
+                tokio::spawn(controller.run(reconcile, on_error, log).count())
+            }
+        };
         Self {
-            task: tokio::spawn(outcomes.count()),
+            task,
             cluster,
             owners,
             children,
@@ -80,48 +98,83 @@ impl Controller {
 
 #[tokio::test(start_paused = true)]
 async fn nothing_is_reconciled_until_the_children_have_synced_too() {
-    let controller = Controller::start();
-    let throttle = Fault::Throttle(Duration::from_secs(150));
-    controller.children.faults().inject(Verb::List, 1, throttle);
-    assert!(controller.reconciled().await.is_empty());
-    let owners = controller.owners.direct();
-    (owners.delete(&Key::cluster("b"), Propagation::Background)).unwrap();
-    assert_eq!(controller.reconciled().await, ["a"]);
+    for controller in [Runner::Applier, Runner::Controller]
+        .into_iter()
+        .map(Controller::start)
+    {
+        let throttle = Fault::Throttle(Duration::from_secs(150));
+        controller.children.faults().inject(Verb::List, 1, throttle);
+        assert!(controller.reconciled().await.is_empty());
+        let owners = controller.owners.direct();
+        (owners.delete(&Key::cluster("b"), Propagation::Background)).unwrap();
+        assert_eq!(controller.reconciled().await, ["a"]);
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn both_the_old_owner_and_the_new_are_reconciled_and_no_namesake() {
-    let controller = Controller::start();
-    assert_eq!(controller.reconciled().await, ["a", "b"]);
-    controller.give_child_to("example.com/v1", "a");
-    assert!(controller.reconciled().await.is_empty());
-    controller.give_child_to("v1", "a");
-    assert_eq!(controller.reconciled().await, ["a"]);
-    controller.give_child_to("v1", "b");
-    assert_eq!(controller.reconciled().await, ["a", "b"]);
+    for controller in [Runner::Applier, Runner::Controller]
+        .into_iter()
+        .map(Controller::start)
+    {
+        assert_eq!(controller.reconciled().await, ["a", "b"]);
+        controller.give_child_to("example.com/v1", "a");
+        assert!(controller.reconciled().await.is_empty());
+        controller.give_child_to("v1", "a");
+        assert_eq!(controller.reconciled().await, ["a"]);
+        controller.give_child_to("v1", "b");
+        assert_eq!(controller.reconciled().await, ["a", "b"]);
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_gap_hides_neither_a_change_nor_a_deleted_child() {
-    let controller = Controller::start();
-    controller.give_child_to("v1", "a");
-    controller.reconciled().await;
-    controller.cluster.faults().disconnect();
-    let red = Patch::default().label("colour", Some("red"));
-    (controller.owners.direct().patch(&Key::cluster("b"), &red)).unwrap();
-    let children = controller.children.direct();
-    (children.delete(&key("child"), Propagation::Background)).unwrap();
-    controller.cluster.compact();
-    controller.cluster.faults().heal();
-    assert_eq!(controller.reconciled().await, ["a", "b red"]);
+    for controller in [Runner::Applier, Runner::Controller]
+        .into_iter()
+        .map(Controller::start)
+    {
+        controller.give_child_to("v1", "a");
+        controller.reconciled().await;
+        controller.cluster.faults().disconnect();
+        let red = Patch::default().label("colour", Some("red"));
+        (controller.owners.direct().patch(&Key::cluster("b"), &red)).unwrap();
+        let children = controller.children.direct();
+        (children.delete(&key("child"), Propagation::Background)).unwrap();
+        controller.cluster.compact();
+        controller.cluster.faults().heal();
+        assert_eq!(controller.reconciled().await, ["a", "b red"]);
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn the_controller_ends_with_an_informer_that_never_synced() {
-    let controller = Controller::start();
-    controller.children.faults().disconnect();
-    settle().await;
-    controller.informer.shutdown().await;
-    settle().await;
-    assert!(controller.task.is_finished());
+    for controller in [Runner::Applier, Runner::Controller]
+        .into_iter()
+        .map(Controller::start)
+    {
+        controller.children.faults().disconnect();
+        settle().await;
+        controller.informer.shutdown().await;
+        settle().await;
+        assert!(controller.task.is_finished());
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_object_s_ids_need_no_import_that_clashes_with_kube_s() {
+    let controller = Controller::start(Runner::Controller);
+    let child = controller
+        .children
+        .direct()
+        .get(&key("child"))
+        .unwrap()
+        .unwrap();
+    (controller
+        .informer
+        .wait_for_version(&Version::of(&child))
+        .await)
+        .unwrap();
+    let cached = controller.informer.get(&Key::of(&child)).unwrap();
+    assert_eq!(cached.namespace().as_deref(), Some("default"));
+    assert_eq!(cached.uid(), Some(Uid::of(&child).to_string()));
 }

@@ -1,12 +1,15 @@
 //! The list and watch contract, as the requests that an informer makes of a failing server.
 
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
+use serde::Deserialize;
 use serde_json::{Value, json};
+use tenure::backend::kube::Api;
 use tenure::informer::{Config, Event, Informer};
-use tenure::{Backoff, Object};
+use tenure::{Backoff, Object, Resource};
 
 use crate::mock::{Mock, chunked, event, reply};
 
@@ -141,4 +144,76 @@ async fn a_streaming_list_that_is_refused_or_never_ends_falls_back_to_paging() {
         );
         assert_eq!(names, ["b", "last"]);
     }
+}
+
+#[tokio::test]
+async fn a_watch_that_fails_at_the_same_event_three_times_leads_to_a_list() {
+    let same_bookmark = event("BOOKMARK", json!({"metadata": {"resourceVersion": "10"}}));
+    let failure = event("ERROR", json!({"code": 500}));
+    for lines in [&failure, &(same_bookmark + &failure), &failure[..9], ""] {
+        let mut replies = vec![page(&[item("a", "3")], "10", "")];
+        replies.extend([(); 3].map(|()| chunked(lines, 100)));
+        replies.extend([page(&[item("b", "11")], "11", ""), last()]);
+        let (queries, names) = play(Config::default(), replies).await;
+        let watch = format!("{WATCH}&resourceVersion=10");
+        assert_eq!(queries[1..5], [&watch, &watch, &watch, "limit=500"]);
+        assert_eq!(names, ["b", "last"]);
+    }
+}
+
+#[tokio::test]
+async fn a_relist_decodes_only_what_has_changed() {
+    static DECODED: Mutex<Vec<String>> = Mutex::new(Vec::new());
+
+    #[derive(Clone, Deserialize)]
+    #[serde(from = "Value")]
+    struct Noted;
+
+    impl From<Value> for Noted {
+        fn from(body: Value) -> Self {
+            DECODED
+                .lock()
+                .unwrap()
+                .push(body["note"].as_str().unwrap().to_owned());
+            Self
+        }
+    }
+
+    let noted = |name: &str, uid: &str, version: &str| {
+        let mut object = item(name, version);
+        object["metadata"]["uid"] = json!(uid);
+        // Only the object's own metadata says which it is.
+        object["data"] = item(name, "1");
+        object["note"] = json!(format!("{name} {uid} {version}"));
+        object
+    };
+    let first = ["a", "changed", "gone", "reused", "same"].map(|name| noted(name, name, "1"));
+    let (changed, reused) = (
+        noted("changed", "changed", "2"),
+        noted("reused", "new", "1"),
+    );
+    let second = [first[0].clone(), changed, reused, first[4].clone()];
+    let replies = [
+        page(&first, "10", ""),
+        reply(410, "", ""),
+        page(&second, "20", ""),
+    ];
+    let mock = Mock::start(replies).await;
+    let client = mock.config.clone().try_into().unwrap();
+    let api = Api::<Resource<Noted>>::dynamic(client, mock.api().kind(), "configmaps");
+    let informer = Informer::builder(api).start().unwrap();
+    informer.wait_for_version(&"20".into()).await.unwrap();
+
+    // The first item of a page is always decoded.
+    assert_eq!(
+        DECODED.lock().unwrap()[5..],
+        ["a a 1", "changed changed 2", "reused new 1"]
+    );
+    let mut names: Vec<_> = informer
+        .list()
+        .iter()
+        .map(|it| it.name().to_owned())
+        .collect();
+    names.sort();
+    assert_eq!(names, ["a", "changed", "reused", "same"]);
 }

@@ -68,6 +68,23 @@ impl Mock {
     }
 }
 
+/// A server whose every reply has this code, and a body that never ends.
+pub async fn endless(code: u16) -> Api<ConfigMap> {
+    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    tokio::spawn(async move {
+        while let Ok((mut stream, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                _ = stream.read(&mut [0; 4096]).await;
+                let head = format!("HTTP/1.1 {code} \r\nconnection: close\r\n\r\n");
+                _ = stream.write_all(head.as_bytes()).await;
+                while stream.write_all(&[b'x'; 1 << 16]).await.is_ok() {}
+            });
+        }
+    });
+    Api::new(Client::try_from(Config::new(url.parse().unwrap())).unwrap())
+}
+
 pub fn reply(code: u16, headers: &str, body: impl ToString) -> Vec<u8> {
     let body = body.to_string();
     let length = body.len();

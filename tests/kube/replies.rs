@@ -1,12 +1,17 @@
 //! What is asked for, and how lists and watches are read.
 
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use kube::api::DynamicObject;
 use serde_json::json;
 use tenure::Object;
 use tenure::backend::{
     Api as _, ContinueToken, ErrorKind, ListRequest, Patch, Preconditions, Source, WatchEvent,
+    WatchRequest,
 };
 
-use crate::mock::{Mock, chunked, event, key, object, reply};
+use crate::mock::{Mock, chunked, endless, event, key, object, reply};
 
 #[tokio::test]
 async fn a_list_names_no_version_and_a_watch_resumes_with_bookmarks() {
@@ -74,11 +79,7 @@ async fn an_object_nested_too_deeply_is_one_undecodable_item() {
     );
     let mock = Mock::start([reply(200, "", body)]).await;
     let client = mock.config.clone().try_into().unwrap();
-    let api = tenure::backend::kube::Api::<kube::api::DynamicObject>::dynamic(
-        client,
-        mock.api().kind(),
-        "x",
-    );
+    let api = tenure::backend::kube::Api::<DynamicObject>::dynamic(client, mock.api().kind(), "x");
     let page = api.list(ListRequest::new(2, None)).await.unwrap();
     assert!(matches!(&page.items[..], [Err(deep), Ok(_)] if deep.key.name() == "deep"));
     assert_eq!(page.next, Some(ContinueToken::new("more")));
@@ -183,4 +184,94 @@ async fn a_status_patch_for_a_uid_is_pinned_to_a_version_and_survives_a_race() {
         serde_json::from_str::<serde_json::Value>(last.lines().last().unwrap()).unwrap(),
         json!({"metadata": {"uid": "u", "resourceVersion": "7"}, "status": {"ready": true}})
     );
+}
+
+fn resuming() -> WatchRequest {
+    WatchRequest::new(Some("1".into()), Duration::from_secs(60))
+}
+
+#[tokio::test]
+async fn a_reply_with_no_end_is_refused_at_its_limit() {
+    let api = endless(200).await;
+    let mut events = api.watch(resuming()).await.unwrap();
+    let small = api.clone().with_size_limits(1000, 5000);
+    for (error, expected) in [
+        (
+            events.next().await.unwrap().unwrap_err(),
+            "an event is over the limit of 33554432 bytes",
+        ),
+        (
+            api.get(&key()).await.unwrap_err(),
+            "the reply is over the limit of 33554432 bytes",
+        ),
+        (
+            small.list(ListRequest::new(1, None)).await.unwrap_err(),
+            "the reply is over the limit of 5000 bytes",
+        ),
+    ] {
+        assert_eq!(error.kind(), ErrorKind::Undecodable);
+        assert!(error.to_string().ends_with(expected), "{error}");
+    }
+    assert!(events.next().await.is_none());
+    let refusal = endless(403).await.get(&key()).await.unwrap_err();
+    assert_eq!(refusal.kind(), ErrorKind::Forbidden);
+}
+
+#[tokio::test]
+async fn the_limit_on_an_event_is_exact_however_it_is_chunked() {
+    let line = event("ADDED", object("a", json!({})));
+    for size in [7, 10_000] {
+        for (limit, fitting) in [(line.len() - 1, 3), (line.len() - 2, 0)] {
+            let api = Mock::start([chunked(&line.repeat(3), size)]).await.api();
+            let events = api.with_size_limits(limit, 0).watch(resuming()).await;
+            let events: Vec<_> = events.unwrap().collect().await;
+            assert_eq!(events.iter().flatten().count(), fitting);
+        }
+    }
+}
+
+#[tokio::test]
+async fn only_the_object_s_own_managed_fields_are_skipped() {
+    let mut lean = object("a", json!({"managedFields": "kept"}));
+    lean["metadata"]["labels"] = json!({"managedFields": "kept"});
+    lean["spec"] = json!({"metadata": {"managedFields": ["kept"]}});
+    let mut whole = lean.clone();
+    whole["metadata"]["managedFields"] =
+        json!([{"manager": "kubectl", "fieldsV1": {"f:data": {}}}]);
+    let list = || reply(200, "", json!({"metadata": {}, "items": [whole]}));
+    let watch = chunked(&event("ADDED", whole.clone()), 50);
+    let mock = Mock::start([list(), list(), watch, reply(200, "", &whole)]).await;
+    let client = mock.config.clone().try_into().unwrap();
+    let dynamic =
+        tenure::backend::kube::Api::<DynamicObject>::dynamic(client, mock.api().kind(), "x");
+    let (dynamic, typed) = (
+        dynamic.without_managed_fields(),
+        mock.api().without_managed_fields(),
+    );
+
+    let page = dynamic.list(ListRequest::new(1, None)).await.unwrap();
+    assert_eq!(json!(page.items[0].as_ref().unwrap()), lean);
+    let expected = Ok(serde_json::from_value(lean).unwrap());
+    let page = typed.list(ListRequest::new(1, None)).await.unwrap();
+    assert_eq!(page.items, std::slice::from_ref(&expected));
+    let event = typed.watch(resuming()).await.unwrap().next().await;
+    assert_eq!(event, Some(Ok(WatchEvent::Applied(expected.clone()))));
+    assert_eq!(typed.get(&key()).await, Ok(expected.ok()));
+}
+
+#[test]
+fn one_thread_can_send_from_several_runtimes() {
+    let runtimes = [(); 3].map(|()| {
+        tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .build()
+    });
+    for runtime in runtimes {
+        runtime.unwrap().block_on(async {
+            let api = Mock::start([reply(200, "", object("a", json!({})))])
+                .await
+                .api();
+            assert!(api.get(&key()).await.unwrap().is_some());
+        });
+    }
 }

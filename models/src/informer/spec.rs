@@ -1,220 +1,319 @@
 //! # What an informer must do
 //!
-//! **The story.** A user creates, updates, deletes and recreates objects. An informer lists them a
-//! page at a time and then watches. Its watch may lag, break, or fall behind the server's history,
-//! and then it lists again. What it receives waits in a queue, goes into a store, and then waits in
-//! each subscriber's backlog. Any of these may be slow, and a subscriber may join at any moment.
-//!
-//! The reflector, the queue, the store and the backlogs are the production machines of
-//! `tenure::informer::machine`. [`properties`] says what must be true of them, in every state that
-//! any order of those steps can reach.
-//!
-//! **Assumptions.** Each has a safeguard check that shows what fails without it.
-//!
-//! - A list shows one moment, no older than the request.
-//! - A watch sends every change after its version, in order, or fails.
-//! - After a restore of etcd the informer is made to relist before a version is issued again.
-//!   Versions then go back, and a deleted object may return.
+//! A **user** creates, updates, deletes and recreates objects on the **API server**. The
+//! **informer** lists them and then watches. Its watch may lag, break, or fall behind the server's
+//! history, and then it lists again. What it receives waits in a queue, goes into a store, and
+//! then waits in each **subscriber**'s backlog. Any of these may be slow, and a subscriber may join
+//! at any moment. The reflector, its wire translation, the queue, the store and the backlogs are
+//! the production code. Each [`Rule`] below must hold under every order of the [`Step`]s. Across a
+//! restore of etcd, only the first four do.
 
-use super::object::{Object, number, stored};
-use super::pipeline::Pipeline;
-use super::scenario::{Informer, State};
-use super::setup::{Pace, Setup, Trouble};
-use crate::{Property, World};
+use smallvec::SmallVec;
+use tenure::Version;
+use tenure::backend::ErrorKind::{self, Invalid, Unavailable, Unknown};
+use tenure::informer::machine::{Change::Updated, Tombstone};
+use tenure::machine::Visit;
 
-type Rule<P> = Property<Informer<P>>;
+use super::world::Holds::{Always, AtEach, InTheEnd};
+use super::world::object::*;
+use super::world::{Ending, Lists, Pace, Pipeline, Rule, Watch};
 
-pub(super) const ASSUMPTIONS: [&str; 3] = [
+/// `weaken.rs` shows what fails without each of the first four.
+pub const ASSUMPTIONS: [&str; 5] = [
     "a list shows one moment, no older than the request",
+    "the server can list in at least one way: paged, unpaged or streamed",
     "a watch sends every change after its version, in order, or fails",
     "after a restore of etcd the informer relists before a version is issued again",
+    "a back-off and the opening of a watch take no time, though what follows may take any",
 ];
 
-pub(super) const NO_GHOST: &str = "no ghost";
-pub(super) const WELL_FORMED: &str = "well-formed history";
-pub(super) const NEVER_BACKWARDS: &str = "never backwards";
-pub(super) const NEWEST_TOMBSTONE: &str = "newest tombstone";
-pub(super) const TRANSFORM_ONCE: &str = "transform once";
-pub(super) const WHOLE_LISTS: &str = "whole lists only";
-pub(super) const STORE_FIRST: &str = "store first";
-pub(super) const SYNCED_DELIVERED: &str = "synced means delivered";
-pub(super) const NO_FALSE_DELETE: &str = "no false delete";
-pub(super) const OWN_WRITES: &str = "reads its own writes";
-pub(super) const CATCHES_UP: &str = "catches up";
-pub(super) const NO_WASTE: &str = "no wasted work";
-pub(super) const ONE_PLACE: &str = "one place a key";
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
+pub struct State {
+    pub server: Server,
+    /// The ways of listing that work on this server, and what a restore would bring back.
+    pub lists: Lists,
+    pub backup: Option<Server>,
+    /// There was a restore, and no whole list since.
+    pub restored: bool,
+    /// The server's end of the watch, and the change that no watch gets past.
+    pub watch: Watch,
+    pub bad_event: Option<(Version, Ending)>,
+    pub reflector: Reflector,
+    /// Our queue or an upstream algorithm, and whether work may wait in it.
+    pub pipeline: Pipeline,
+    pub slow_queue: bool,
+    pub store: Store,
+    pub subscribers: SmallVec<[Subscriber; 2]>,
+    pub record: Record,
+}
 
-pub(super) const NAME_REUSED: &str = "a relist finds a name reused";
-pub(super) const TOLD_UPDATE: &str = "a subscriber is told of an update";
-pub(super) const TOLD_INFERRED: &str = "a subscriber is told of an inferred delete";
-pub(super) const TOLD_FINAL: &str = "a subscriber is told of a watched delete";
-pub(super) const TOLD_RESYNC: &str = "a resync repeats an object";
-pub(super) const LIST_BREAKS: &str = "a list breaks off";
-pub(super) const RESUMED: &str = "a broken request is resumed";
-pub(super) const STREAMED: &str = "a streaming list completes";
-pub(super) const CANCELLED: &str = "an add and its delete cancel";
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Visit)]
+pub struct Subscriber {
+    pub pace: Pace,
+    pub joined: bool,
+    pub backlog: Backlog,
+    /// Its own map, built from its events alone, and the highest version told for each key.
+    pub told: [Option<Object>; MOST_KEYS],
+    pub newest_told: Versions,
+    pub synced: bool,
+}
 
-/// A property built with `never_marked` is judged at each step, in `observer.rs`.
-pub(super) fn properties<P: Pipeline>(setup: &Setup) -> Vec<Rule<P>> {
-    let mut all = vec![
-        Rule::<P>::settles(NO_GHOST, |world| no_ghost(&world.state))
-            .stating(
-                "Once changes and faults stop, the store and every subscriber's own map equal \
-                 the server, and stay so; keys reported as undecodable aside.",
-            )
-            .witness("the cache holds a deleted object", |world| {
-                let State { store, server, .. } = &world.state;
-                store.objects.iter().any(|it| it.is_gone_from(server))
-            }),
-        Rule::<P>::settles(CATCHES_UP, |world| caught_up(&world.state))
-            .stating(
-                "Once changes and faults stop, everyone has synced, the cache is at the server's \
-                 version, and exactly the unreadable objects are reported.",
-            )
-            .witness("the cache falls behind after it has synced", |world| {
-                world.state.store.synced && !caught_up(&world.state)
-            }),
-        Rule::<P>::never_marked(WELL_FORMED)
-            .stating(
-                "Per subscriber and key, events match (add update* delete)*, with one UID a \
-                 group, and each update starts from the state last told.",
-            )
-            .witness_marked(NAME_REUSED),
-        Rule::<P>::never_marked(TRANSFORM_ONCE)
-            .stating("Everything stored or delivered was transformed exactly once.")
-            .witness_marked(TOLD_FINAL),
-    ];
-    if setup.troubles.contains(&Trouble::Restore) && setup.weakness.is_none() {
-        return all;
+/// What has really happened. Only the rules read it.
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Visit)]
+pub struct Record {
+    /// The newest readable state received under each UID, and whether it is the final one.
+    pub received: SmallVec<[(Object, bool); 4]>,
+    pub newest_stored: Versions,
+    /// The readable objects of the first whole list.
+    pub first_list: Option<Objects>,
+    pub resynced: bool,
+    pub streaming_refused: bool,
+    /// Tokens that expired since the last whole list, and watches that stalled at this version.
+    pub expiries: u8,
+    pub stalls: u8,
+}
+
+/// What can happen, beside the server's answer to a list. The user's steps and the troubles each
+/// have a budget. `Receive`, `Deadline`, `Work` and `Read` must happen if they stay possible.
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Step {
+    /// The user creates or updates the object of a key, perhaps so that it cannot be read.
+    Write(u8, Quality),
+    Delete(u8),
+    Recreate(u8, Quality),
+    /// The watch brings its next event or its error, or a bookmark, or ends at its timeout.
+    Receive,
+    Bookmark,
+    End,
+    /// The informer gives up on a silent watch.
+    Deadline,
+    /// The oldest delta goes from the queue to the store.
+    Work,
+    Join(usize),
+    Read(usize),
+    Trouble(Trouble),
+}
+
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+pub enum Trouble {
+    /// The server forgets its history, so a watch or a list that is behind gets a 410.
+    Compaction,
+    /// A watch breaks, or a page times out.
+    Cut,
+    /// A watch's connection dies without a word, or the watch is refused with a 403.
+    DeadConnection,
+    Denial,
+    /// The server ends a streaming list before it is whole.
+    EarlyEnd,
+    /// From now on, every watch that comes to the next change fails, breaks or ends there.
+    BadEvent(Ending),
+    /// etcd is restored to how it was at first.
+    Restore,
+    Resync,
+    /// A watch skips a change. That is assumed away, so only a safeguard has it.
+    LostEvent,
+}
+
+/// A moment at which the rules are asked, before the record and the subscriber take note of it.
+pub enum Event<'a> {
+    Told(&'a Subscriber, &'a Notice),
+    /// The store has changed, and gives out this news.
+    Stored(&'a [News]),
+    /// A backlog took news: its keys before and after, in the order of delivery.
+    Backlogged(&'a [u8], &'a [u8]),
+    Resynced,
+    Reacted(Reaction<'a>),
+}
+
+/// The reflector heard something. `before` and `after` are what the store is due to hold.
+pub struct Reaction<'a> {
+    pub heard: &'a Heard,
+    pub before: &'a Store,
+    pub after: &'a Store,
+    pub backed_off: bool,
+    pub next: Option<&'a Request>,
+}
+
+/// What the server really said. A request in it is the one that would carry on from there.
+pub enum Heard {
+    Change,
+    EndOfList,
+    PartOfListOrBookmark,
+    Timeout(Request),
+    Failure(ErrorKind, Request),
+}
+
+/// Whether `held` is what the server has, or for an unreadable object, nothing but its own past.
+pub fn agrees(state: &State, key: u8, held: Option<Object>) -> bool {
+    match Object::on(&state.server, key) {
+        Some(real) if !real.is_sound() => held.is_none_or(|it| it.uid == real.uid),
+        real => held.map(Object::state) == real.map(Object::state),
     }
-    all.extend([
-        Rule::<P>::never_marked(NEVER_BACKWARDS)
-            .stating("A key's version never goes back, in the store or for a subscriber.")
-            .witness_marked(TOLD_UPDATE),
-        Rule::<P>::never_marked(NEWEST_TOMBSTONE)
-            .stating(
-                "A delete carries the newest state received, and is flagged as inferred exactly \
-                 when that is not the final one.",
-            )
-            .witness_marked(TOLD_INFERRED),
-        Rule::<P>::never_marked(WHOLE_LISTS)
-            .stating("A list that is not whole takes no key out of the store.")
-            .witness_marked(LIST_BREAKS),
-        Rule::<P>::never_marked(STORE_FIRST)
-            .stating("A subscriber told of a change finds it, or a later one, in the store.")
-            .witness("a subscriber has been told of two objects", |world| {
-                let mut subscribers = world.state.subscribers.iter();
-                subscribers.any(|it| it.told.iter().flatten().count() >= 2)
-            }),
-        Rule::<P>::never_marked(SYNCED_DELIVERED)
-            .stating(
-                "A subscriber is told `synced` only after every key of the first list was \
-                 delivered or superseded.",
-            )
-            .witness("every subscriber has synced", |world| {
-                world.state.subscribers.iter().all(|it| it.synced)
-            }),
-        no_false_delete(setup),
-        Rule::<P>::always(OWN_WRITES, |world| reads_own_writes(&world.state))
-            .stating("The store has every change up to the version that it claims.")
-            .witness("the cache claims the server's version", |world| {
-                world.state.store.reached == Some(world.state.server.version())
-            }),
-        no_waste(setup),
-    ]);
-    if setup.subscribers.iter().any(|pace| *pace != Pace::Prompt) {
-        all.push(
-            Rule::<P>::never_marked(ONE_PLACE)
-                .stating(
-                    "A backlog holds at most a delete and then an add for a key, which keeps \
-                     its place.",
-                )
-                .witness_marked(CANCELLED),
-        );
-    }
-    all
 }
 
-fn no_false_delete<P: Pipeline>(setup: &Setup) -> Rule<P> {
-    let property = Rule::<P>::never_marked(NO_FALSE_DELETE)
-        .stating("No delete is delivered for an object that exists, readable or not.");
-    if !setup.unreadable {
-        return property.witness("the cache has let a deleted object go", |world| {
-            let State { store, record, .. } = &world.state;
-            (0..2).any(|key| record.newest_stored[key] > 0 && stored(store, key as u8).is_none())
-        });
-    }
-    let kept = |world: &World<Informer<P>>| {
-        let store = &world.state.store;
-        (store.unreadable.iter()).any(|report| store.objects.get(report).is_some())
-    };
-    property.witness("an unreadable object keeps its last state", kept)
-}
+pub const NO_GHOST: Rule = Rule {
+    name: "no ghost",
+    says: "Once changes and faults stop, the store and every subscriber's own map equal the \
+           server, and stay so. An unreadable object may show an earlier state, or none.",
+    holds: InTheEnd(|state| {
+        let mut joined = state.subscribers.iter().filter(|it| it.joined);
+        keys().all(|key| agrees(state, key, stored(&state.store, key)))
+            && joined.all(|it| keys().all(|key| agrees(state, key, it.told[usize::from(key)])))
+    }),
+};
 
-fn no_waste<P: Pipeline>(setup: &Setup) -> Rule<P> {
-    let mut property = Rule::<P>::never_marked(NO_WASTE).stating(
-        "A failure is followed by a back-off, a passing one costs no relist, a refused \
-         streaming list is not asked for again, only a resync repeats an unchanged object, and \
-         resyncs do not pile up.",
-    );
-    property = property.witness("a relist meets an unchanged object", |world| {
-        let state = &world.state;
-        let unchanged = |object: &Object| equals_server(state, object.key, Some(*object));
-        let is_listing = !world.flights().is_empty();
-        state.store.synced && is_listing && state.store.objects.iter().any(unchanged)
-    });
-    if setup.troubles.contains(&Trouble::Cut) {
-        property = property.witness_marked(RESUMED);
-    }
-    if setup.troubles.contains(&Trouble::Resync) {
-        property = property.witness_marked(TOLD_RESYNC);
-    }
-    if setup.streaming {
-        property = property.witness_marked(STREAMED);
-    }
-    property
-}
+pub const CATCHES_UP: Rule = Rule {
+    name: "catches up",
+    says: "Once changes and faults stop, everyone has synced, the cache is at the server's \
+           version, and exactly the unreadable objects are reported.",
+    holds: InTheEnd(|state @ State { store, server, .. }| {
+        let unreadable = |key| Object::on(server, key).filter(|it| !it.is_sound());
+        (store.synced && store.reached == Some(server.version()))
+            && keys().all(|key| reported(store, key) == unreadable(key))
+            && state.subscribers.iter().all(|it| it.synced || !it.joined)
+    }),
+};
 
-fn keys() -> impl Iterator<Item = u8> {
-    0..super::object::MOST_KEYS as u8
-}
+pub const WELL_FORMED: Rule = Rule {
+    name: "well-formed history",
+    says: "Per subscriber and key, events match `(add update* delete)*`, with one UID a group. \
+           Each update starts from the state last told, and `synced` comes once.",
+    holds: AtEach(|_, event| match event {
+        Event::Told(to, Notice::Added(new)) => to.told[new.place()].is_none(),
+        Event::Told(to, Notice::Updated { old, new }) => {
+            to.told[new.place()] == Some(*old) && old.uid == new.uid
+        }
+        Event::Told(to, Notice::Deleted(Tombstone { last, .. })) => {
+            to.told[last.place()].is_some_and(|it| it.uid == last.uid)
+        }
+        Event::Told(to, Notice::Synced) => !to.synced,
+        _ => true,
+    }),
+};
 
-fn is_reported<P>(state: &State<P>, key: u8) -> bool {
-    state.store.unreadable.iter().any(|it| it.key == key)
-}
+pub const TRANSFORM_ONCE: Rule = Rule {
+    name: "transform once",
+    says: "Everything stored or delivered, tombstones included, was transformed exactly once.",
+    holds: AtEach(|state, event| match event {
+        Event::Stored(_) => state.store.objects.iter().all(|it| it.transforms == 1),
+        Event::Told(_, notice) => subject(notice).is_none_or(|it| it.transforms == 1),
+        _ => true,
+    }),
+};
 
-fn equals_server<P>(state: &State<P>, key: u8, held: Option<Object>) -> bool {
-    is_reported(state, key)
-        || held.map(Object::state) == Object::on(&state.server, key).map(Object::state)
-}
+pub const NEVER_BACKWARDS: Rule = Rule {
+    name: "never backwards",
+    says: "A key's version never goes back, in the store or for a subscriber.",
+    holds: AtEach(|State { store, record, .. }, event| match event {
+        Event::Stored(_) => (store.objects.iter()).all(|it| it.version >= record.newest_stored[it]),
+        Event::Told(to, what) => subject(what).is_none_or(|it| it.version >= to.newest_told[it]),
+        _ => true,
+    }),
+};
 
-fn no_ghost<P>(state: &State<P>) -> bool {
-    let joined = || state.subscribers.iter().filter(|it| it.has_joined());
-    keys().all(|key| {
-        equals_server(state, key, stored(&state.store, key))
-            && joined().all(|it| equals_server(state, key, it.told[usize::from(key)]))
-    })
-}
+pub const NEWEST_TOMBSTONE: Rule = Rule {
+    name: "newest tombstone",
+    says: "A delete carries the newest state received, and is flagged as inferred exactly when \
+           that is not the final one.",
+    holds: AtEach(|state, event| match event {
+        Event::Told(_, Notice::Deleted(Tombstone { last, inferred })) => {
+            let mut received = state.record.received.iter();
+            received.any(|(it, is_final)| it.state() == last.state() && is_final != inferred)
+        }
+        _ => true,
+    }),
+};
 
-fn caught_up<P>(state: &State<P>) -> bool {
-    let State { store, server, .. } = state;
-    let unreadable = |key| Object::on(server, key).filter(|it| !it.is_sound());
-    let reported = |key| store.unreadable.iter().find(|it| it.key == key).copied();
-    store.synced
-        && store.reached == Some(server.version())
-        && keys().all(|key| reported(key) == unreadable(key))
-        && (state.subscribers.iter()).all(|it| it.synced || !it.has_joined())
-}
+pub const WHOLE_LISTS: Rule = Rule {
+    name: "whole lists only",
+    says: "A list that is not whole deletes nothing, unless it shows the name under another UID.",
+    holds: AtEach(|_, event| match event {
+        Event::Reacted(it) if !matches!(it.heard, Heard::Change | Heard::EndOfList) => {
+            it.before.objects.iter().all(|old| {
+                stored(it.after, old.key).is_some()
+                    || reported(it.after, old.key).is_some_and(|new| new.uid != old.uid)
+            })
+        }
+        _ => true,
+    }),
+};
 
-fn reads_own_writes<P>(state: &State<P>) -> bool {
-    let Some(reached) = &state.store.reached else {
-        return true;
-    };
-    let is_covered = |key| match Object::on(&state.server, key) {
-        Some(current) => current.version <= number(reached),
-        None => *reached == state.server.version(),
-    };
-    keys()
-        .filter(|key| is_covered(*key))
-        .all(|key| equals_server(state, key, stored(&state.store, key)))
-}
+pub const STORE_FIRST: Rule = Rule {
+    name: "store first",
+    says: "A subscriber told of a change finds it, or a later one, in the store.",
+    holds: AtEach(|State { store, record, .. }, event| match event {
+        Event::Told(_, Notice::Deleted(Tombstone { last, .. })) => {
+            stored(store, last.key).is_none_or(|it| it.uid != last.uid)
+        }
+        Event::Told(_, what) => {
+            subject(what).is_none_or(|it| record.newest_stored[it] >= it.version)
+        }
+        _ => true,
+    }),
+};
+
+pub const SYNCED_DELIVERED: Rule = Rule {
+    name: "synced means delivered",
+    says: "A subscriber is told `synced` only after every key of the first list was delivered or \
+           superseded.",
+    holds: AtEach(|State { server, record, .. }, event| match event {
+        Event::Told(to, Notice::Synced) => record.first_list.as_ref().is_some_and(|list| {
+            (list.iter()).all(|it| to.newest_told[it] >= it.version || it.is_gone_from(server))
+        }),
+        _ => true,
+    }),
+};
+
+pub const NO_FALSE_DELETE: Rule = Rule {
+    name: "no false delete",
+    says: "No delete is delivered for an object that exists, readable or not.",
+    holds: AtEach(|state, event| match event {
+        Event::Told(_, Notice::Deleted(it)) => it.last.is_gone_from(&state.server),
+        _ => true,
+    }),
+};
+
+pub const OWN_WRITES: Rule = Rule {
+    name: "reads its own writes",
+    says: "The store has every change up to the version that it claims.",
+    holds: Always(|state @ State { store, server, .. }| {
+        let (claimed, now) = (store.reached.as_ref().map_or(0, number), server.version());
+        let changed = |key| Object::on(server, key).map_or(number(&now), |it| it.version);
+        keys().all(|key| claimed < changed(key) || agrees(state, key, stored(store, key)))
+    }),
+};
+
+pub const NO_WASTE: Rule = Rule {
+    name: "no wasted work",
+    says: "A failure is followed by a back-off. A passing one costs no relist, unless it is the \
+           third stall at one version. An unpaged list follows only two expired ones, a refused \
+           streaming list is not asked for again, and only a resync repeats an unchanged object.",
+    holds: AtEach(|state @ State { record, .. }, event| match event {
+        Event::Reacted(it) => match (it.heard, it.next) {
+            (_, Some(Request::Watch(None))) if record.streaming_refused => false,
+            (_, Some(Request::ListUnpaged)) if record.expiries < 2 => false,
+            (Heard::Timeout(carry_on), next) => !it.backed_off && next == Some(carry_on),
+            (Heard::Failure(Unavailable | Unknown, carry_on), next) if has_place(carry_on) => {
+                it.backed_off && (next == Some(carry_on) || record.stalls == 3)
+            }
+            (Heard::Failure(kind, _), _) => it.backed_off != (*kind == Invalid),
+            _ => !it.backed_off,
+        },
+        Event::Stored([News::Changed(Updated { old, new })]) => old != new || record.resynced,
+        Event::Resynced => state.pipeline.resynced(&state.store) == state.pipeline,
+        _ => true,
+    }),
+};
+
+pub const ONE_PLACE: Rule = Rule {
+    name: "one place a key",
+    says: "A backlog holds at most a delete and then an add for a key, which keeps its place.",
+    holds: AtEach(|_, event| match event {
+        Event::Backlogged(before, after) => {
+            let mut staying = before.iter().filter(|key| after.contains(key)).enumerate();
+            keys().all(|key| after.iter().filter(|it| **it == key).count() <= 1)
+                && staying.all(|(place, key)| after.get(place) == Some(key))
+        }
+        _ => true,
+    }),
+};

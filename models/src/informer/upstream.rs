@@ -2,19 +2,19 @@
 //! that only the part in question differs.
 
 use tenure::informer::machine::{Change, Delta, Tombstone};
-use tenure::machine::{Visit, Visitor};
+use tenure::machine::Visit;
 
-use super::object::{MOST_KEYS, News, Object, Op, Store, stored};
-use super::pipeline::{Batch, Pipeline};
+use super::world::delivery::Batch;
+use super::world::object::{News, Object, Op, Store, keys, stored};
 
 /// What an upstream queue holds for a key.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Visit)]
 struct Entry {
     object: Object,
     action: Action,
 }
 
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Visit)]
 enum Action {
     Apply,
     Delete,
@@ -49,8 +49,8 @@ fn transformed(object: Object) -> Object {
     object.transform().unwrap_or(object)
 }
 
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-pub(super) enum Release {
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Visit)]
+pub enum Release {
     /// `Replace` looks for vanished keys in the store. The transform runs at `Pop`.
     V1_26,
     /// `Replace` looks in the queue first. The transform still runs at `Pop`, and passes over
@@ -61,8 +61,8 @@ pub(super) enum Release {
 }
 
 /// client-go's `DeltaFIFO`.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub(super) struct DeltaFifo {
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
+pub struct DeltaFifo {
     release: Release,
     /// The pager gathers a whole list before it calls `Replace`.
     pages: Vec<Object>,
@@ -97,7 +97,7 @@ impl DeltaFifo {
         for &object in &list {
             self.enqueue(Action::Apply, object);
         }
-        for key in (0..MOST_KEYS as u8).filter(|key| list.iter().all(|it| it.key != *key)) {
+        for key in keys().filter(|key| list.iter().all(|it| it.key != *key)) {
             let last = match self.newest(key) {
                 // `dedupDeltas` makes one of two deletes in a row.
                 Some(queued) if queued.action != Action::Apply => None,
@@ -108,10 +108,8 @@ impl DeltaFifo {
                 .extend(last.map(|last| Entry::new(Action::Tombstone, last)));
         }
     }
-}
 
-impl Pipeline for DeltaFifo {
-    fn receive(&mut self, op: Op, store: &Store) {
+    pub(super) fn receive(&mut self, op: Op, store: &Store) {
         match op {
             Op::BeginList => self.pages.clear(),
             Op::Apply(Ok(object)) => self.pages.push(object),
@@ -127,12 +125,12 @@ impl Pipeline for DeltaFifo {
         }
     }
 
-    fn has_work(&self) -> bool {
+    pub(super) fn has_work(&self) -> bool {
         !self.entries.is_empty()
     }
 
     /// `Pop` takes all the deltas of the oldest key.
-    fn work(&mut self, store: &mut Store) -> Batch {
+    pub(super) fn work(&mut self, store: &mut Store) -> Batch {
         let key = self.entries[0].object.key;
         let popped = self.entries.extract_if(.., |it| it.object.key == key);
         let process = |mut entry: Entry| {
@@ -146,15 +144,15 @@ impl Pipeline for DeltaFifo {
 }
 
 /// kube-rs's reflector `Writer`, and the stream of events that its consumer reads.
-#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
-pub(super) struct Writer {
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Visit)]
+pub struct Writer {
     events: Vec<WatcherEvent>,
     listing: bool,
     buffer: Vec<Object>,
     ready: bool,
 }
 
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Visit)]
 enum WatcherEvent {
     Init,
     InitApply(Object),
@@ -162,8 +160,8 @@ enum WatcherEvent {
     Change(Entry),
 }
 
-impl Pipeline for Writer {
-    fn receive(&mut self, op: Op, _: &Store) {
+impl Writer {
+    pub(super) fn receive(&mut self, op: Op) {
         let change = |action, object| WatcherEvent::Change(Entry::new(action, transformed(object)));
         let event = match op {
             Op::BeginList => WatcherEvent::Init,
@@ -177,11 +175,11 @@ impl Pipeline for Writer {
         self.events.push(event);
     }
 
-    fn has_work(&self) -> bool {
+    pub(super) fn has_work(&self) -> bool {
         !self.events.is_empty()
     }
 
-    fn work(&mut self, store: &mut Store) -> Batch {
+    pub(super) fn work(&mut self, store: &mut Store) -> Batch {
         let mut batch = Batch::new();
         match self.events.remove(0) {
             WatcherEvent::Change(entry) => batch.extend(entry.commit(store)),
@@ -202,25 +200,5 @@ impl Pipeline for Writer {
             }
         }
         batch
-    }
-}
-
-impl Visit for DeltaFifo {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.pages.visit(visitor);
-        (self.entries.iter_mut()).for_each(|entry| entry.object.visit(visitor));
-    }
-}
-
-impl Visit for Writer {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.buffer.visit(visitor);
-        for event in &mut self.events {
-            if let WatcherEvent::InitApply(object) | WatcherEvent::Change(Entry { object, .. }) =
-                event
-            {
-                object.visit(visitor);
-            }
-        }
     }
 }

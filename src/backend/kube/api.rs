@@ -1,8 +1,8 @@
 use std::any::TypeId;
-use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use educe::Educe;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE};
 use http::{Method, Request};
 use kube::Client;
@@ -12,21 +12,26 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::collection::{Collection, JSON, METADATA, METADATA_LIST};
+use super::decode::Decoder;
+use super::discovery;
 use super::status::excerpt;
-use super::transport::Call;
+use super::transport::{Call, OBJECT_LIMIT, PAGE_LIMIT};
 use super::watch::Events;
-use super::{decode, discovery};
 use crate::backend::draft::Draft;
 use crate::backend::{
-    self, Error, ErrorKind, Kind, ListRequest, Page, Patch, Preconditions, Propagation, Source,
-    Watch, WatchRequest,
+    self, Error, ErrorKind, Kind, LazyPage, ListRequest, Page, Patch, Preconditions, Propagation,
+    Source, Watch, WatchRequest,
 };
 use crate::{Key, Object, Resource};
 
 /// The objects of one kind on an API server, as values of `K`. It starts with all namespaces.
+#[derive(Educe)]
+#[educe(Clone, Debug)]
 pub struct Api<K> {
+    #[educe(Debug(ignore))]
     client: Client,
     collection: Arc<Collection>,
+    #[educe(Debug(ignore))]
     object: PhantomData<fn() -> K>,
 }
 
@@ -54,6 +59,9 @@ impl<K> Api<K> {
             labels: String::new(),
             fields: String::new(),
             metadata_only: false,
+            decoder: Decoder::default(),
+            object_limit: OBJECT_LIMIT,
+            page_limit: PAGE_LIMIT,
         };
         Self {
             client,
@@ -87,6 +95,20 @@ impl<K> Api<K> {
     #[must_use]
     pub fn with_fields(self, selector: &str) -> Self {
         self.with(|collection| collection.fields = selector.to_owned())
+    }
+
+    /// Passes over `metadata.managedFields` while decoding. It is often half of an object, and
+    /// few controllers read it. The server keeps it.
+    #[must_use]
+    pub fn without_managed_fields(self) -> Self {
+        self.with(|collection| collection.decoder.skips_managed_fields = true)
+    }
+
+    /// The most bytes in one object or event, and in one page of a list. A longer reply fails as
+    /// [`ErrorKind::Undecodable`], and is read no further. The defaults are 32 MiB and 1 GiB.
+    #[must_use]
+    pub fn with_size_limits(self, object: usize, page: usize) -> Self {
+        self.with(|collection| (collection.object_limit, collection.page_limit) = (object, page))
     }
 
     /// The same objects, of which the server sends the metadata alone.
@@ -125,10 +147,9 @@ impl<K: Object + DeserializeOwned> Api<K> {
             request = request.header(CONTENT_TYPE, content_type);
             bytes = json.to_string().into_bytes();
         }
-        let reply = call
-            .read(call.send(&self.client, request, bytes).await?)
-            .await?;
-        match decode::object::<K>(&reply) {
+        let reply = call.send(&self.client, request, bytes).await?;
+        let reply = call.read(reply, self.collection.object_limit).await?;
+        match self.collection.decoder.object::<K>(&reply) {
             Ok(Ok(object)) if !object.name().is_empty() => Ok(object),
             Ok(Err(object)) => Err(call.error(ErrorKind::Undecodable, object)),
             _ => {
@@ -219,19 +240,25 @@ impl<K: Object + DeserializeOwned> Source for Api<K> {
     }
 
     async fn list(&self, request: ListRequest) -> Result<Page<K>, Error> {
+        self.list_lazily(request).await?(None)
+    }
+
+    async fn list_lazily(&self, request: ListRequest) -> Result<LazyPage<K>, Error> {
         // With no version the list is consistent. A limit of zero is none to the server too.
         let limit = request.limit.to_string();
         let after = request.after.as_ref().map_or("", |token| token.as_str());
         let parameters = [("limit", &*limit), ("continue", after)];
         let (call, uri) = self.collection.selection("list", &parameters)?;
         let request = self.collection.request(uri, METADATA_LIST);
-        let reply = call
-            .read(call.send(&self.client, request, Vec::new()).await?)
-            .await?;
-        decode::page(&reply).map_err(|error| {
-            let problem = format_args!("{:?} is no list: {error}", excerpt(&reply));
-            call.error(ErrorKind::Undecodable, problem)
-        })
+        let reply = call.send(&self.client, request, Vec::new()).await?;
+        let reply = call.read(reply, self.collection.page_limit).await?;
+        let decoder = self.collection.decoder;
+        Ok(Box::new(move |is_held| {
+            decoder.page(&reply, is_held).map_err(|error| {
+                let problem = format_args!("{:?} is no list: {error}", excerpt(&reply));
+                call.error(ErrorKind::Undecodable, problem)
+            })
+        }))
     }
 
     async fn watch(&self, request: WatchRequest) -> Result<Watch<K>, Error> {
@@ -260,7 +287,12 @@ impl<K: Object + DeserializeOwned> Source for Api<K> {
         // kube's decompression stops after the first event.
         let request = (self.collection.request(uri, METADATA)).header(ACCEPT_ENCODING, "identity");
         let body = call.send(&self.client, request, Vec::new()).await?;
-        Ok(Box::pin(Events::new(call, body, version.is_none())))
+        Ok(Box::pin(Events::new(
+            call,
+            body,
+            version.is_none(),
+            &self.collection,
+        )))
     }
 }
 
@@ -322,23 +354,7 @@ impl<K: Object + Serialize + DeserializeOwned> backend::Api for Api<K> {
             .send(&self.client, request, options.to_string().into())
             .await?;
         // The status line has confirmed the delete. Reading on only frees the connection for reuse.
-        _ = call.read(reply).await;
+        _ = call.read(reply, self.collection.object_limit).await;
         Ok(())
-    }
-}
-
-impl<K> Clone for Api<K> {
-    fn clone(&self) -> Self {
-        Self {
-            client: self.client.clone(),
-            collection: Arc::clone(&self.collection),
-            object: PhantomData,
-        }
-    }
-}
-
-impl<K> fmt::Debug for Api<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Api").field(&self.collection).finish()
     }
 }

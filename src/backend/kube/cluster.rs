@@ -4,16 +4,13 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
-use http::{Method, Request};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIGroupList, APIResourceList};
 use kube::Client;
-use serde::de::DeserializeOwned;
 
 use super::Api;
-use super::discovery::group_path;
-use super::transport::Call;
+use super::discovery::{discovering, group_path, read};
 use crate::Resource;
-use crate::backend::{Cluster, Discovery, Error, ErrorKind, Kind, Served, Warning};
+use crate::backend::{Cluster, Discovery, Error, Kind, Served, Warning};
 
 /// How many API versions are described at once.
 const PARALLEL_REQUESTS: usize = 8;
@@ -24,7 +21,7 @@ impl Cluster for Client {
     type Api = Api<Resource>;
 
     async fn discover(&self) -> Result<Discovery, Error> {
-        let groups: APIGroupList = read(self, "/apis".to_owned()).await?;
+        let groups: APIGroupList = read(self, &discovering("/apis"), "/apis").await?;
         let mut versions = vec![(String::new(), "v1".to_owned())];
         for mut group in groups.groups {
             let preferred = group.preferred_version;
@@ -33,7 +30,9 @@ impl Cluster for Client {
             versions.extend(named.map(|version| (group.name.clone(), version.group_version)));
         }
         let describe = |(group, api_version): (String, String)| async move {
-            let list = read::<APIResourceList>(self, group_path(&api_version));
+            let path = group_path(&api_version);
+            let call = discovering(&path);
+            let list = read::<APIResourceList>(self, &call, &path);
             (group, api_version, Error::within(GROUP_TIMEOUT, list).await)
         };
         let mut lists = (stream::iter(versions).map(describe)).buffered(PARALLEL_REQUESTS);
@@ -73,15 +72,4 @@ impl Cluster for Client {
         let events = Api::dynamic(self.clone(), &Kind::namespaced("v1", "Event"), "events");
         warning.create(&events).await
     }
-}
-
-async fn read<T: DeserializeOwned>(client: &Client, path: String) -> Result<T, Error> {
-    let call = Call {
-        method: Method::GET,
-        description: format!("discover {path}"),
-        name: None,
-    };
-    let body = call.send(client, Request::get(path), Vec::new()).await?;
-    serde_json::from_slice(&call.read(body).await?)
-        .map_err(|error| call.error(ErrorKind::Undecodable, error))
 }

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use http::header::ACCEPT;
 use http::{Method, Request, request};
 
+use super::decode::Decoder;
 use super::discovery;
 use super::transport::{Call, escape};
 use crate::Key;
@@ -25,6 +26,10 @@ pub(super) struct Collection {
     pub(super) labels: String,
     pub(super) fields: String,
     pub(super) metadata_only: bool,
+    pub(super) decoder: Decoder,
+    /// The most bytes in an object or an event, and in a page.
+    pub(super) object_limit: usize,
+    pub(super) page_limit: usize,
 }
 
 impl Collection {

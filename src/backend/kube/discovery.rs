@@ -3,8 +3,9 @@
 use http::{Method, Request};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::Client;
+use serde::de::DeserializeOwned;
 
-use super::transport::{Call, escape};
+use super::transport::{Call, OBJECT_LIMIT, escape};
 use crate::backend::{Error, ErrorKind, Kind};
 
 /// `/api/v1` or `/apis/apps/v1`.
@@ -15,24 +16,33 @@ pub(super) fn group_path(api_version: &str) -> String {
     }
 }
 
+pub(super) fn discovering(what: &str) -> Call {
+    Call {
+        method: Method::GET,
+        description: format!("discover {what}"),
+        name: None,
+    }
+}
+
+pub(super) async fn read<T: DeserializeOwned>(
+    client: &Client,
+    call: &Call,
+    path: &str,
+) -> Result<T, Error> {
+    let body = call.send(client, Request::get(path), Vec::new()).await?;
+    serde_json::from_slice(&call.read(body, OBJECT_LIMIT).await?)
+        .map_err(|error| call.error(ErrorKind::Undecodable, error))
+}
+
 /// The kind that is written as `text`, and its plural.
 pub(super) async fn resolve(client: &Client, text: &str) -> Result<(Kind, String), Error> {
-    let call = Call {
-        method: Method::GET,
-        description: format!("discover {text}"),
-        name: None,
-    };
+    let call = discovering(text);
     let well_formed = text.split('/').count() <= 3 && text.split('/').all(|part| !part.is_empty());
     let Some((api_version, name)) = text.rsplit_once('/').filter(|_| well_formed) else {
         let problem = "a kind is written like v1/ConfigMap or apps/v1/Deployment";
         return Err(call.error(ErrorKind::Invalid, problem));
     };
-    let request = Request::get(group_path(api_version));
-    let body = call
-        .read(call.send(client, request, Vec::new()).await?)
-        .await?;
-    let group: APIResourceList =
-        serde_json::from_slice(&body).map_err(|error| call.error(ErrorKind::Undecodable, error))?;
+    let group: APIResourceList = read(client, &call, &group_path(api_version)).await?;
     // A subresource, such as `pods/status`, has its parent's kind.
     let resources = || (group.resources.iter()).filter(|resource| !resource.name.contains('/'));
     let Some(resource) = resources().find(|resource| resource.kind == name) else {

@@ -1,17 +1,25 @@
 //! Sends a request exactly once.
 
+use std::cell::RefCell;
 use std::convert::Infallible;
 use std::fmt::{Display, Write};
 use std::iter::successors;
 
-use bytes::Bytes;
 use http::{Method, Request, Response};
+use http_body_util::BodyExt;
 use kube::Client;
 use kube::client::Body;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use tokio::runtime::{self, Handle};
 
 use super::status::Status;
 use crate::backend::{Error, ErrorKind};
+
+/// The most bytes in a reply that is no list, or in an event. etcd stores 1.5 MiB by default, which
+/// JSON's escapes can make 9.
+pub(super) const OBJECT_LIMIT: usize = 32 << 20;
+/// The most bytes in a page. 500 of the largest Secrets come to 700 MiB.
+pub(super) const PAGE_LIMIT: usize = 1 << 30;
 
 /// A client that never resends a request, whoever makes it.
 ///
@@ -57,12 +65,31 @@ impl Call {
         if head.status.is_success() {
             return Ok(body);
         }
-        let body = self.read(body).await?;
+        let body = match self.read(body, OBJECT_LIMIT).await {
+            // The status line says enough.
+            Err(error) if error.kind() == ErrorKind::Undecodable => Vec::new(),
+            body => body?,
+        };
         Err(Status::from_response(&head, &body).into_error(self))
     }
 
-    pub(super) async fn read(&self, body: Body) -> Result<Bytes, Error> {
-        (body.collect_bytes().await).map_err(|error| self.broken(&error))
+    /// Reads a body of at most `limit` bytes.
+    pub(super) async fn read(&self, mut body: Body, limit: usize) -> Result<Vec<u8>, Error> {
+        let mut bytes = Vec::new();
+        while let Some(frame) = body.frame().await {
+            let frame = frame.map_err(|error| self.broken(&error))?;
+            let chunk = frame.into_data().unwrap_or_default();
+            if bytes.len() + chunk.len() > limit {
+                return Err(self.too_large("the reply", limit));
+            }
+            bytes.extend_from_slice(&chunk);
+        }
+        Ok(bytes)
+    }
+
+    pub(super) fn too_large(&self, what: &str, limit: usize) -> Error {
+        let problem = format_args!("{what} is over the limit of {limit} bytes");
+        self.error(ErrorKind::Undecodable, problem)
     }
 
     /// Only a failure before the request left is definite.
@@ -95,13 +122,24 @@ impl Call {
 ///
 /// kube makes such a body only for a response, so the bytes pass through a client that echoes them.
 async fn single_use(bytes: Vec<u8>) -> Result<Body, kube::Error> {
-    let echo = tower::service_fn(|request: Request<Body>| async {
-        Ok::<_, Infallible>(Response::new(request.into_body()))
-    });
-    let response = Client::new(echo, "")
-        .send(Request::new(bytes.into()))
-        .await?;
+    let response = echo().send(Request::new(bytes.into())).await?;
     Ok(response.into_body())
+}
+
+/// A client has a task, which runs only as long as its runtime, so each runtime needs its own.
+fn echo() -> Client {
+    thread_local! {
+        static ECHO: RefCell<Option<(runtime::Id, Client)>> = const { RefCell::new(None) };
+    }
+    let runtime = Handle::current().id();
+    ECHO.with_borrow_mut(|kept| {
+        kept.take_if(|(owner, _)| *owner != runtime);
+        let echo = tower::service_fn(|request: Request<Body>| async {
+            Ok::<_, Infallible>(Response::new(request.into_body()))
+        });
+        let (_, client) = kept.get_or_insert_with(|| (runtime, Client::new(echo, "")));
+        client.clone()
+    })
 }
 
 /// Escapes one segment of a path, or one value of a query.

@@ -10,7 +10,8 @@ use http_body_util::{BodyDataStream, BodyExt};
 use kube::client::Body;
 use serde::de::DeserializeOwned;
 
-use super::decode;
+use super::collection::Collection;
+use super::decode::Decoder;
 use super::status::excerpt;
 use super::transport::Call;
 use crate::backend::{Error, ErrorKind, WatchEvent};
@@ -24,17 +25,22 @@ pub(super) struct Events<K> {
     partial: Vec<u8>,
     /// Whether this is a streaming list that is not yet whole.
     listing: bool,
+    decoder: Decoder,
+    /// The most bytes in a line.
+    limit: usize,
     object: PhantomData<fn() -> K>,
 }
 
 impl<K: DeserializeOwned> Events<K> {
-    pub(super) fn new(call: Call, body: Body, listing: bool) -> Self {
+    pub(super) fn new(call: Call, body: Body, listing: bool, collection: &Collection) -> Self {
         Self {
             call,
             body: Some(body.into_data_stream()),
             unread: Bytes::new(),
             partial: Vec::new(),
             listing,
+            decoder: collection.decoder,
+            limit: collection.object_limit,
             object: PhantomData,
         }
     }
@@ -45,6 +51,7 @@ impl<K: DeserializeOwned> Events<K> {
     ) -> Poll<Result<Option<WatchEvent<K>>, Error>> {
         loop {
             while let Some(end) = memchr::memchr(b'\n', &self.unread) {
+                self.make_room(end)?;
                 let event = if self.partial.is_empty() {
                     self.decode(&self.unread[..end])
                 } else {
@@ -57,6 +64,7 @@ impl<K: DeserializeOwned> Events<K> {
                     return Poll::Ready(event);
                 }
             }
+            self.make_room(self.unread.len())?;
             self.partial
                 .extend_from_slice(&std::mem::take(&mut self.unread));
             let Some(body) = &mut self.body else {
@@ -70,12 +78,19 @@ impl<K: DeserializeOwned> Events<K> {
         }
     }
 
+    fn make_room(&self, more: usize) -> Result<(), Error> {
+        match self.partial.len() + more > self.limit {
+            true => Err(self.call.too_large("an event", self.limit)),
+            false => Ok(()),
+        }
+    }
+
     /// `None` for a blank line.
     fn decode(&self, line: &[u8]) -> Result<Option<WatchEvent<K>>, Error> {
         if line.trim_ascii().is_empty() {
             return Ok(None);
         }
-        match decode::event(line) {
+        match self.decoder.event(line) {
             Ok(Ok(event)) => Ok(Some(event)),
             // This is how a server whose etcd is too old for streaming lists refuses one.
             Ok(Err(status)) if self.listing && status.code == 500 => {

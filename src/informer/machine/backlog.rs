@@ -1,34 +1,30 @@
+use educe::Educe;
+
 use super::{Change, Keyed, News, Notice};
 use crate::informer::line::Line;
+use crate::machine::Visit;
 
 /// What one subscriber has yet to be told: at most one [`Change`] a key, which keeps its place.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Educe, Eq, Hash, PartialEq, Visit)]
+#[educe(Default)]
 pub struct Backlog<V> {
-    pub(in crate::informer) line: Line<Waiting<V>>,
+    line: Line<Waiting<V>>,
     sync: Sync,
 }
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub(in crate::informer) struct Waiting<V> {
     pub(in crate::informer) change: Change<V>,
     /// It took its place before the first list was whole.
     ahead_of_sync: bool,
 }
 
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq, Visit)]
 enum Sync {
+    #[default]
     Awaited,
     Due,
     Told,
-}
-
-impl<V> Default for Backlog<V> {
-    fn default() -> Self {
-        Self {
-            line: Line::default(),
-            sync: Sync::Awaited,
-        }
-    }
 }
 
 impl<V: Keyed> Backlog<V> {

@@ -1,5 +1,7 @@
+use crate::machine::Visit;
+
 /// What is left of a deleted object.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Tombstone<V> {
     pub last: V,
     /// The final state was not received, so `last` is the newest one that was.
@@ -7,7 +9,7 @@ pub struct Tombstone<V> {
 }
 
 /// What became of one key.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum Change<V> {
     Added(V),
     Updated {
@@ -20,14 +22,14 @@ pub enum Change<V> {
 }
 
 /// What every subscriber is to be told.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum News<V> {
     Changed(Change<V>),
     Synced,
 }
 
 /// One event, as a subscriber gets it.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum Notice<V> {
     Added(V),
     Updated { old: V, new: V },

@@ -1,7 +1,10 @@
 use std::collections::VecDeque;
 
+use educe::Educe;
+
 use super::{Change, Keyed, News, Payload, Tombstone};
 use crate::informer::table::Table;
+use crate::machine::Visit;
 use crate::{Uid, Version};
 
 /// What is pushed onto the [`Queue`]. A replace is `BeginList`, an `Apply` an object, `EndList`.
@@ -20,7 +23,7 @@ pub enum Op<V, R> {
 }
 
 /// What is popped from the [`Queue`].
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum Delta<V, R> {
     News(News<V>),
     /// The key holds an object that cannot be read.
@@ -35,20 +38,21 @@ pub enum Delta<V, R> {
 ///
 /// It remembers the newest state received for each key, popped or not, and never looks at the
 /// store. So what it infers from a list does not depend on how far its consumer has got.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Educe, Eq, Hash, PartialEq, Visit)]
+#[educe(Default)]
 pub struct Queue<V: Keyed, R: Keyed> {
-    pub(in crate::informer) known: Table<Known<V>>,
-    pub(in crate::informer) unreadable: Table<Known<R>>,
+    known: Table<Known<V>>,
+    unreadable: Table<Known<R>>,
     pub(in crate::informer) deltas: VecDeque<Delta<V, R>>,
     pub(in crate::informer) reached: Option<Version>,
     synced: bool,
 }
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub(in crate::informer) struct Known<V> {
     pub(in crate::informer) newest: V,
-    pub(in crate::informer) uid: Uid,
-    pub(in crate::informer) version: Version,
+    uid: Uid,
+    version: Version,
     /// False from the start of a list until the list names the key.
     listed: bool,
 }
@@ -63,22 +67,15 @@ impl<V: Payload> Known<V> {
         }
     }
 
+    /// Without a version, nothing says that two states are the same.
+    fn is(&self, uid: &Uid, version: &Version) -> bool {
+        self.uid == *uid && self.version == *version && !version.is_empty()
+    }
+
     fn inferred_gone(self) -> Tombstone<V> {
         Tombstone {
             last: self.newest,
             inferred: true,
-        }
-    }
-}
-
-impl<V: Keyed, R: Keyed> Default for Queue<V, R> {
-    fn default() -> Self {
-        Self {
-            known: Table::default(),
-            unreadable: Table::default(),
-            deltas: VecDeque::new(),
-            reached: None,
-            synced: false,
         }
     }
 }
@@ -92,9 +89,9 @@ impl<V: Payload, R: Payload<Part = V::Part>> Queue<V, R> {
             Op::Apply(Err(report)) => self.report(report),
             Op::Delete(Ok(object)) => self.delete(object, transform),
             Op::Delete(Err(report)) => {
-                let tombstone = self.known.remove(&report).map(Known::inferred_gone);
-                self.deltas.extend(tombstone.map(deleted));
-                self.withdraw(&report);
+                self.infer_delete(&report);
+                let outdated = self.unreadable.remove(&report);
+                self.deltas.extend(outdated.map(withdrawn));
             }
             Op::BeginList => {
                 self.known.iter_mut().for_each(|it| it.listed = false);
@@ -104,6 +101,19 @@ impl<V: Payload, R: Payload<Part = V::Part>> Queue<V, R> {
             Op::Resync => self.resync(),
             Op::Reach(version) => self.reached = Some(version),
         }
+    }
+
+    /// Counts an item as listed if the queue has this very state of it, so that it need not be
+    /// decoded and pushed. Returns whether it did.
+    pub fn confirm(
+        &mut self,
+        key: &impl Keyed<Part = V::Part>,
+        uid: &Uid,
+        version: &Version,
+    ) -> bool {
+        let known = self.known.get_mut(key);
+        let same = known.filter(|it| it.is(uid, version) && self.unreadable.get(key).is_none());
+        same.map(|known| known.listed = true).is_some()
     }
 
     /// The oldest delta. A version is reached only once nothing waits.
@@ -116,9 +126,7 @@ impl<V: Payload, R: Payload<Part = V::Part>> Queue<V, R> {
         let outdated = self.unreadable.remove(&object);
         let mut known = self.known.get_mut(&object);
         if let Some(known) = &mut known
-            && known.uid == uid
-            && known.version == version
-            && !version.is_empty()
+            && known.is(&uid, &version)
         {
             known.listed = true;
         } else {
@@ -150,24 +158,28 @@ impl<V: Payload, R: Payload<Part = V::Part>> Queue<V, R> {
         self.deltas.extend(outdated.map(withdrawn));
     }
 
-    /// An object that cannot be read exists all the same, so its key keeps what it had.
+    /// An object that cannot be read exists all the same, so its key keeps its last state. Under
+    /// another UID, though, it proves that the one before it is gone. The report goes first, so
+    /// that the key never looks free.
     fn report(&mut self, report: R) {
-        if let Some(known) = self.known.get_mut(&report) {
-            known.listed = true;
-        }
         self.unreadable.insert(Known::new(report.clone()));
-        self.deltas.push_back(Delta::Report(report));
+        self.deltas.push_back(Delta::Report(report.clone()));
+        let uid = report.uid();
+        match self.known.get_mut(&report) {
+            Some(known) if known.uid == uid || uid.is_empty() => known.listed = true,
+            _ => self.infer_delete(&report),
+        }
     }
 
-    fn withdraw(&mut self, key: &impl Keyed<Part = V::Part>) {
-        self.deltas
-            .extend(self.unreadable.remove(key).map(withdrawn));
+    fn infer_delete(&mut self, key: &impl Keyed<Part = V::Part>) {
+        let tombstone = self.known.remove(key).map(Known::inferred_gone);
+        self.deltas.extend(tombstone.map(deleted));
     }
 
     fn delete(&mut self, object: V, transform: impl FnOnce(V) -> Result<V, R>) {
         let outdated = self.unreadable.remove(&object);
         if let Some(known) = self.known.remove(&object) {
-            // The UIDs differ if the object that went was an unreadable successor of ours.
+            // The UIDs differ if the object that went was a successor of ours that was never pushed.
             let last = (known.uid == object.uid()).then(|| transform(object));
             self.deltas.push_back(deleted(match last {
                 Some(Ok(last)) => Tombstone {

@@ -1,9 +1,13 @@
+use educe::Educe;
+
 use super::{Backlog, Change, Delta, Keyed, News, Payload};
 use crate::Version;
 use crate::informer::table::Table;
+use crate::machine::Visit;
 
 /// What readers see. Subscribers' news comes out of it, so none is told of what it lacks.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Educe, Eq, Hash, PartialEq, Visit)]
+#[educe(Default)]
 pub struct Store<V: Keyed, R: Keyed> {
     pub objects: Table<V>,
     /// The keys whose current object cannot be read. `objects` may hold an earlier state.
@@ -12,17 +16,6 @@ pub struct Store<V: Keyed, R: Keyed> {
     pub synced: bool,
     /// It holds every change up to this version.
     pub reached: Option<Version>,
-}
-
-impl<V: Keyed, R: Keyed> Default for Store<V, R> {
-    fn default() -> Self {
-        Self {
-            objects: Table::default(),
-            unreadable: Table::default(),
-            synced: false,
-            reached: None,
-        }
-    }
 }
 
 impl<V: Payload, R: Payload> Store<V, R> {
