@@ -29,17 +29,32 @@ const WAITING_LINES: usize = 4096;
 #[derive(Parser)]
 struct Flags {
     /// The kind, such as v1/ConfigMap or apps/v1/Deployment
-    #[arg(long)]
+    #[arg(long, value_parser = kind)]
     resource: String,
     /// Mirror only this namespace
-    #[arg(long)]
+    #[arg(long, value_parser = support::namespace)]
     namespace: Option<String>,
     /// The most objects in a page of a list, or 0 for no paging
     #[arg(long, default_value_t = 500)]
     page_size: u32,
     /// How long each watch lasts. A dead connection is noticed 5 s after that
-    #[arg(long, default_value = "5m", value_parser = parse_duration)]
+    #[arg(long, default_value = "5m", value_parser = watch_timeout)]
     watch_timeout: Duration,
+}
+
+fn kind(text: &str) -> Result<String, &'static str> {
+    let parts: Vec<_> = text.split('/').collect();
+    if !(2..=3).contains(&parts.len()) || parts.contains(&"") {
+        return Err("a kind is written like v1/ConfigMap or apps/v1/Deployment");
+    }
+    Ok(text.to_owned())
+}
+
+fn watch_timeout(text: &str) -> Result<Duration, support::Error> {
+    match parse_duration(text)? {
+        timeout if timeout < Duration::from_secs(1) => Err("it must be at least 1s".into()),
+        timeout => Ok(timeout),
+    }
 }
 
 #[derive(Serialize)]
@@ -109,9 +124,22 @@ async fn mirror(flags: Flags, lines: mpsc::Sender<Line>) -> Result<(), support::
         .with_request_timeout(patience);
     let discovery = Api::<DynamicObject>::discover(support::client().await?, &flags.resource);
     let mut api = (timeout(patience, discovery).await)
-        .map_err(|_| format!("the server did not say what {} is", flags.resource))??;
-    if let Some(namespace) = &flags.namespace {
-        api = api.in_namespace(namespace);
+        .map_err(|_| {
+            format!(
+                "--resource: the server did not say what {} is",
+                flags.resource
+            )
+        })?
+        .map_err(|error| format!("--resource: {error}"))?
+        .without_managed_fields();
+    if let Some(namespace) = flags.namespace.filter(|it| !it.is_empty()) {
+        if !api.kind().is_namespaced() {
+            tracing::warn!(
+                "--namespace has no effect: {} has no namespaces",
+                api.kind()
+            );
+        }
+        api = api.in_namespace(&namespace);
     }
     let informer = Informer::builder(api).config(config).start()?;
     let mut events = informer.subscribe();

@@ -113,4 +113,18 @@ async fn what_it_cannot_mirror_is_named_and_never_synced() {
     let mut missing = access.example("mirror", &["--resource", "example.com/v1/Missing"]);
     assert_eq!(missing.wait().await.code(), Some(1));
     assert!(missing.stderr().contains("example.com/v1/Missing"));
+
+    for [flag, value] in [
+        ["--namespace", "A/B"],
+        ["--namespace", "Default"],
+        ["--namespace", "default "],
+        ["--watch-timeout", "1ms"],
+        ["--resource", "ConfigMap"],
+    ] {
+        let flags = [flag, value, "--resource", "v1/ConfigMap"];
+        let mut refused =
+            access.example("mirror", &flags[..if flag == "--resource" { 2 } else { 4 }]);
+        assert_eq!(refused.wait().await.code(), Some(2));
+        assert!(refused.stderr().contains(&format!("'{value}' for '{flag}")));
+    }
 }
