@@ -1,194 +1,166 @@
-//! The informer beside kube-runtime's reflector, on the same objects in the same run.
+//! The informer beside kube-rs' watcher and reflector, from bytes on loopback to a subscriber.
 //!
 //! ```text
-//! cargo bench --features kube --bench informer [events | relist | never_reads]
+//! cargo bench --features kube --bench informer
 //! ```
+//!
+//! This process is the server. Each client is a process of its own, on one thread, and reports
+//! its CPU time and memory from Linux's `/proc`. Under `cargo test` it runs once, at a small size.
 
-mod caches;
 mod objects;
+mod server;
 
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::hint::black_box;
+use std::net::TcpListener;
+use std::pin::pin;
+use std::process::{Command, Stdio};
 
-use caches::{Cache, Kube, Tenure};
-use criterion::{Criterion, SamplingMode, Throughput};
+use futures_util::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
-use objects::{Collection, OBJECTS, Order, Sample};
+use kube::runtime::{WatchStreamExt, reflector, watcher};
+use objects::{Sample, renderer};
+use server::{FIRST_LIST, SECOND_LIST};
+use tenure::Version;
+use tenure::backend::kube::Api;
+use tenure::informer::{Event, Informer};
 
-/// The objects in a page, and the events that arrive together.
-const CHUNK: usize = 500;
+const ROWS: [&str; 5] = [
+    "first sync, ms of CPU",
+    "watch events, ms of CPU",
+    "relist with a tenth changed, ms of CPU",
+    "memory once synced, MiB",
+    "peak memory in the relist, MiB",
+];
+type Figures = [f64; ROWS.len()];
 
-/// The time that `work` takes, less what this thread spends waiting for a core.
-fn timed(work: impl FnOnce()) -> Duration {
-    let waited = || {
-        let line = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
-        line.split(' ')
-            .nth(1)?
-            .parse()
-            .ok()
-            .map(Duration::from_nanos)
+fn cpu_millis() -> f64 {
+    let line = std::fs::read_to_string("/proc/thread-self/schedstat").unwrap();
+    line.split(' ').next().unwrap().parse::<f64>().unwrap() / 1e6
+}
+
+fn mebibytes(field: &str) -> f64 {
+    let status = std::fs::read_to_string("/proc/self/status").unwrap();
+    let line = status
+        .lines()
+        .find_map(|it| it.strip_prefix(field))
+        .unwrap();
+    line.split_whitespace()
+        .next()
+        .unwrap()
+        .parse::<f64>()
+        .unwrap()
+        / 1024.0
+}
+
+/// Follows the server's story. `told` has each event's version, and `None` when a list is whole.
+async fn follow(told: impl Stream<Item = Option<Version>>, count: usize) -> Figures {
+    let mut told = pin!(told);
+    let mut until = async |version: Option<usize>| {
+        let (start, goal) = (
+            cpu_millis(),
+            version.map(|it| it.to_string().as_str().into()),
+        );
+        while told.next().await.unwrap() != goal {}
+        cpu_millis() - start
     };
-    let (before, start) = (waited(), Instant::now());
-    work();
-    let (after, elapsed) = (waited(), start.elapsed());
-    elapsed.saturating_sub(
-        after
-            .unwrap_or_default()
-            .saturating_sub(before.unwrap_or_default()),
-    )
+    let idle = mebibytes("VmRSS:");
+    let sync = until(None).await;
+    let synced = mebibytes("VmRSS:") - idle;
+    let events = until(Some(FIRST_LIST + count)).await;
+    // This resets the peak.
+    std::fs::write("/proc/self/clear_refs", "5").unwrap();
+    let relist = until(Some(SECOND_LIST + 1)).await;
+    [sync, events, relist, synced, mebibytes("VmHWM:") - idle]
 }
 
-/// A cache that has synced with a collection.
-struct Rig<K, C> {
-    collection: Collection<K>,
-    cache: C,
+async fn tenure<K: Sample>(client: kube::Client, count: usize) -> Figures {
+    let api = Api::<K>::new(client).without_managed_fields();
+    let informer = Informer::builder(api).start().unwrap();
+    let version = |event: Event<K>| event.object().map(|it| Version::of(&**it));
+    let figures = follow(informer.subscribe().map(version), count).await;
+    assert_eq!(informer.len(), count);
+    figures
 }
 
-impl<K: Sample, C: Cache<K>> Rig<K, C> {
-    fn new() -> Self {
-        let mut rig = Self {
-            collection: Collection::new(),
-            cache: C::new(),
-        };
-        rig.relist();
-        rig
-    }
-
-    /// A relist in which a tenth of the objects have changed.
-    fn relist(&mut self) -> Duration {
-        self.collection.change_a_tenth();
-        self.cache.begin_list();
-        let version = self.collection.version;
-        let pages = self.collection.pages(CHUNK);
-        let time = (pages.map(|(page, is_last)| self.cache.page(page, is_last, version))).sum();
-        assert_eq!(self.cache.len(), OBJECTS);
-        time
-    }
-
-    /// As many events as there are objects.
-    fn events(&mut self, order: Order) -> Duration {
-        let chunk = |_| {
-            let changes = self.collection.changes(CHUNK, order);
-            self.cache.watch(changes, self.collection.version)
-        };
-        (0..OBJECTS / CHUNK).map(chunk).sum()
-    }
-
-    /// The longest that one lookup takes during a relist. A busy machine only ever adds to it, so
-    /// this is the least of three relists.
-    fn longest_stall(&mut self) -> Duration {
-        let relist = |_| {
-            let (read, done) = (self.cache.reader(), &AtomicBool::new(false));
-            std::thread::scope(|scope| {
-                let reader = scope.spawn(move || {
-                    let mut longest = Duration::ZERO;
-                    while !done.load(Ordering::Relaxed) {
-                        longest = longest.max(timed(|| assert!(read())));
-                    }
-                    longest
-                });
-                self.relist();
-                done.store(true, Ordering::Relaxed);
-                reader.join().unwrap()
-            })
-        };
-        (0..3).map(relist).min().unwrap()
-    }
-}
-
-/// Gives criterion ten samples of `round`, and returns their median and the rig, unless the
-/// benchmark is filtered out.
-fn measure<K: Sample, C: Cache<K>>(
-    criterion: &mut Criterion,
-    (scenario, side): (&str, &str),
-    round: impl Fn(&mut Rig<K, C>) -> Duration,
-) -> Option<(Duration, Rig<K, C>)> {
-    let mut group = criterion.benchmark_group(format!("{scenario}/{}", K::kind(&())));
-    group.sampling_mode(SamplingMode::Flat);
-    group.throughput(Throughput::Elements(OBJECTS as u64));
-    let (mut rig, mut times) = (None, Vec::new());
-    group.bench_function(side, |bencher| {
-        let rig = rig.get_or_insert_with(Rig::new);
-        bencher.iter_custom(|rounds| {
-            let rounds = (0..rounds).map(|_| round(rig));
-            rounds.inspect(|time| times.push(*time)).sum()
-        });
+async fn kube_rs<K: Sample>(client: kube::Client, count: usize) -> Figures {
+    let (store, writer) = reflector::store();
+    let events = watcher(kube::Api::<K>::all(client), watcher::Config::default())
+        .default_backoff()
+        .modify(|object| object.meta_mut().managed_fields = None)
+        .reflect(writer);
+    let versions = events.filter_map(async |event| match event.ok()? {
+        watcher::Event::Apply(it) | watcher::Event::InitApply(it) => Some(Some(Version::of(&it))),
+        watcher::Event::InitDone => Some(None),
+        _ => None,
     });
-    times.sort();
-    Some((*times.get(times.len() / 2)?, rig?))
+    let figures = follow(versions, count).await;
+    assert_eq!(store.len(), count);
+    figures
 }
 
-fn events<K: Sample>(criterion: &mut Criterion, order: Order) -> Option<String> {
-    let scenario = &*format!("events/{order:?}");
-    let ours = measure::<K, Tenure<K>>(criterion, (scenario, "tenure"), |rig| rig.events(order));
-    let ours = ours.map(|it| it.0);
-    let theirs = measure::<K, Kube<K>>(criterion, (scenario, "kube"), |rig| rig.events(order));
-    let theirs = theirs.map(|it| it.0);
-    let rate = |time: Duration| OBJECTS as f64 / time.as_secs_f64() / 1e6;
-    let (ours, theirs) = (rate(ours?), rate(theirs?));
-    Some(format!(
-        "events, {order:?}, {}: {ours:.2}M/s against kube's {theirs:.2}M/s: {:.2} times its rate",
-        K::kind(&()),
-        ours / theirs
-    ))
+/// The floor: decoding each object once and dropping it, with no `managedFields` to pass over.
+fn decoding_alone<K: Sample>(count: usize) -> f64 {
+    let (json, start) = (renderer::<K>(false)(7, FIRST_LIST), cpu_millis());
+    (0..count).for_each(|_| _ = black_box(serde_json::from_str::<K>(black_box(&json)).unwrap()));
+    cpu_millis() - start
 }
 
-fn relist<K: Sample>(criterion: &mut Criterion) -> Option<String> {
-    let ours = measure(criterion, ("relist", "tenure"), Rig::<K, Tenure<K>>::relist)
-        .map(|(time, mut rig)| (time, rig.longest_stall()));
-    let theirs = measure(criterion, ("relist", "kube"), Rig::<K, Kube<K>>::relist)
-        .map(|(time, mut rig)| (time, rig.longest_stall()));
-    let ((ours, our_stall), (theirs, their_stall)) = (ours?, theirs?);
-    Some(format!(
-        "relist, {}: {ours:.0?} against kube's {theirs:.0?}: {:.2} times as fast; \
-         a reader's longest stall is {our_stall:.2?} against {their_stall:.0?}",
-        K::kind(&()),
-        theirs.div_duration_f64(ours)
-    ))
-}
-
-fn resident_mebibytes() -> Option<f64> {
-    let status = std::fs::read_to_string("/proc/self/status").ok()?;
-    let line = status.lines().find_map(|it| it.strip_prefix("VmRSS:"))?;
-    Some(line.split_whitespace().next()?.parse::<f64>().ok()? / 1024.0)
-}
-
-/// The worst case: the subscriber has read the first list, so its backlog keeps each key's old state.
-fn never_reads() -> Option<String> {
-    let mut rig = Rig::<ConfigMap, Tenure<ConfigMap>>::new();
-    rig.cache.reads = false;
-    let synced = resident_mebibytes()?;
-    let mut after = |millions: usize| {
-        (0..millions * 1_000_000 / OBJECTS).for_each(|_| _ = rig.events(Order::Sequential));
-        resident_mebibytes()
+#[tokio::main(flavor = "current_thread")]
+async fn client<K: Sample>(side: &str, url: &str, count: usize) {
+    let client = kube::Client::try_from(kube::Config::new(url.parse().unwrap())).unwrap();
+    let figures = match side {
+        "tenure" => tenure::<K>(client, count).await,
+        _ => kube_rs::<K>(client, count).await,
     };
-    let (one, ten) = (after(1)?, after(9)?);
-    Some(format!(
-        "a subscriber that never reads: {synced:.0} MiB once synced, {one:.0} MiB after 1M \
-         events, {ten:.0} MiB after 10M: {:.2} times that after 1M",
-        ten / one
-    ))
+    println!("{}", serde_json::json!(figures));
+}
+
+fn compare<K: Sample>(count: usize, rounds: usize) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || server::serve::<K>(&listener, count));
+    let run = |side| -> Figures {
+        let mut client = Command::new(std::env::current_exe().unwrap());
+        client.args(["client", &K::kind(&()), side, &url, &count.to_string()]);
+        serde_json::from_slice(&client.stderr(Stdio::inherit()).output().unwrap().stdout).unwrap()
+    };
+    let runs: Vec<_> = (0..rounds).map(|_| ["tenure", "kube"].map(run)).collect();
+    let median = |side: usize, row: usize| {
+        let mut figures: Vec<_> = runs.iter().map(|run| run[side][row]).collect();
+        figures.sort_by(f64::total_cmp);
+        figures[rounds / 2]
+    };
+    let (kind, size) = (K::kind(&()), renderer::<K>(true)(7, FIRST_LIST).len());
+    println!(
+        "{:<42} tenure    kube  kube/tenure",
+        format!("{count} {kind}s of {size} bytes")
+    );
+    for (row, name) in ROWS.iter().enumerate() {
+        let (ours, theirs) = (median(0, row), median(1, row));
+        println!(
+            "  {name:<40} {ours:6.0}  {theirs:6.0}  {:11.2}",
+            theirs / ours
+        );
+    }
+    println!(
+        "  {:<40} {:6.0}",
+        "decoding alone, ms of CPU",
+        decoding_alone::<K>(count)
+    );
 }
 
 fn main() {
-    let mut criterion = Criterion::default()
-        .sample_size(10)
-        .warm_up_time(Duration::from_millis(1))
-        .measurement_time(Duration::from_millis(1))
-        .configure_from_args();
     let arguments: Vec<_> = std::env::args().skip(1).collect();
-    let mut filters = arguments.iter().filter(|it| !it.starts_with('-'));
-    let measures_memory = arguments.iter().any(|it| it == "--bench")
-        && filters.all(|filter| "never_reads".contains(filter.as_str()));
-    // Memory comes first, while the allocator holds nothing that it could reuse.
-    let lines = [
-        measures_memory.then(never_reads).flatten(),
-        events::<ConfigMap>(&mut criterion, Order::Sequential),
-        events::<ConfigMap>(&mut criterion, Order::Random),
-        relist::<ConfigMap>(&mut criterion),
-        events::<Pod>(&mut criterion, Order::Sequential),
-        events::<Pod>(&mut criterion, Order::Random),
-        relist::<Pod>(&mut criterion),
-    ];
-    (lines.into_iter().flatten()).for_each(|line| println!("{line}"));
+    match arguments.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["client", "Pod", side, url, count] => client::<Pod>(side, url, count.parse().unwrap()),
+        ["client", _, side, url, count] => client::<ConfigMap>(side, url, count.parse().unwrap()),
+        ref flags if flags.contains(&"--bench") => {
+            compare::<ConfigMap>(ConfigMap::COUNT, 5);
+            compare::<Pod>(Pod::COUNT, 5);
+        }
+        _ => {
+            compare::<ConfigMap>(1200, 1);
+            compare::<Pod>(600, 1);
+        }
+    }
 }

@@ -1,152 +1,112 @@
-//! The objects and the changes that both sides are given.
+//! Objects as kube-apiserver sends them, with their `managedFields`.
 
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
-use serde_json::json;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
 
-pub const OBJECTS: usize = 100_000;
+pub trait Sample:
+    kube::Resource<DynamicType = (), Scope: 'static>
+    + Clone
+    + DeserializeOwned
+    + std::fmt::Debug
+    + Send
+    + Sync
+    + 'static
+{
+    /// How many there are in a full run.
+    const COUNT: usize;
 
-pub trait Sample: kube::Resource<DynamicType = ()> + Clone + Send + Sync + 'static {
-    fn template() -> Self;
+    /// The fields beside `metadata`.
+    fn body() -> Value;
 }
 
 impl Sample for ConfigMap {
-    fn template() -> Self {
-        let object = json!({
-            "metadata": {"labels": {"app": "shop", "tier": "web"}},
-            "data": {"settings": "x".repeat(200), "owner": "payments"},
-        });
-        serde_json::from_value(object).unwrap()
+    const COUNT: usize = 100_000;
+
+    fn body() -> Value {
+        json!({"data": {"settings": "x".repeat(300), "owner": "payments"}})
     }
 }
 
 impl Sample for Pod {
-    fn template() -> Self {
-        let object = json!({
-            "metadata": {
-                "labels": {"app": "shop", "tier": "web", "pod-template-hash": "5d59d67564"},
-                "ownerReferences": [{
-                    "apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "shop-5d59d67564",
-                    "uid": "0a1b2c3d-0000-4fff-8000-00000000abcd", "controller": true,
-                }],
-            },
+    const COUNT: usize = 20_000;
+
+    fn body() -> Value {
+        let condition = |name| json!({"type": name, "status": "True", "lastTransitionTime": TIME});
+        let toleration = |key| json!({"key": key, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300});
+        let image = "registry.example/shop/web:1.4.2";
+        json!({
             "spec": {
                 "nodeName": "node-17", "serviceAccountName": "default", "restartPolicy": "Always",
+                "dnsPolicy": "ClusterFirst", "schedulerName": "default-scheduler",
+                "terminationGracePeriodSeconds": 30,
+                "tolerations": (["node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable"].map(toleration)),
+                "volumes": [{"name": "settings", "configMap": {"name": "shop", "defaultMode": 420}}],
                 "containers": [{
-                    "name": "web", "image": "registry.example/shop/web:1.4.2",
+                    "name": "web", "image": image, "imagePullPolicy": "IfNotPresent",
                     "ports": [{"containerPort": 8080, "protocol": "TCP"}],
                     "env": [{"name": "MODE", "value": "live"}, {"name": "ZONE", "value": "b"}],
                     "resources": {"requests": {"cpu": "100m", "memory": "128Mi"}},
+                    "volumeMounts": [{"name": "settings", "mountPath": "/etc/shop", "readOnly": true}],
+                    "terminationMessagePath": "/dev/termination-log", "terminationMessagePolicy": "File",
                 }],
             },
             "status": {
-                "phase": "Running", "podIP": "10.0.3.17", "hostIP": "10.1.0.17",
-                "conditions": [
-                    {"type": "Ready", "status": "True"},
-                    {"type": "PodScheduled", "status": "True"},
-                ],
+                "phase": "Running", "podIP": "10.0.3.17", "hostIP": "10.1.0.17", "startTime": TIME,
+                "qosClass": "Burstable",
+                "conditions": (["Initialized", "Ready", "ContainersReady", "PodScheduled"].map(condition)),
+                "containerStatuses": [{
+                    "name": "web", "ready": true, "started": true, "restartCount": 0, "image": image,
+                    "imageID": format!("{image}@sha256:{}", "5d".repeat(32)),
+                    "containerID": format!("containerd://{}", "a7".repeat(32)),
+                    "state": {"running": {"startedAt": TIME}},
+                }],
             },
-        });
-        serde_json::from_value(object).unwrap()
-    }
-}
-
-#[derive(Clone, Copy, Debug)]
-pub enum Order {
-    /// One object after another, as when a controller updates all of them.
-    Sequential,
-    /// Each event misses the processor's caches.
-    Random,
-}
-
-pub enum Change<K> {
-    Applied(K),
-    Deleted(K),
-}
-
-/// A seeded stand-in for the server. Each object is built afresh, as a decoder would build it.
-pub struct Collection<K> {
-    template: K,
-    random: fastrand::Rng,
-    /// Each object's UID and version, or `None` while it is deleted.
-    states: Vec<Option<(u128, u64)>>,
-    deleted: Vec<usize>,
-    pub version: u64,
-}
-
-impl<K: Sample> Collection<K> {
-    pub fn new() -> Self {
-        let mut collection = Self {
-            template: K::template(),
-            random: fastrand::Rng::with_seed(1),
-            states: vec![None; OBJECTS],
-            deleted: Vec::new(),
-            version: 1_000_000,
-        };
-        (0..OBJECTS).for_each(|index| collection.touch(index));
-        collection
-    }
-
-    /// Changes to random objects: about 90% updates, 5% deletes and 5% creates.
-    pub fn changes(&mut self, count: usize, order: Order) -> Vec<Change<K>> {
-        let mut revived = std::mem::take(&mut self.deleted).into_iter();
-        let change = |_| {
-            let index = revived.next().unwrap_or_else(|| match order {
-                Order::Sequential => self.version as usize % OBJECTS,
-                Order::Random => self.random.usize(..OBJECTS),
-            });
-            let deletes = self.states[index].is_some() && self.random.u8(..20) == 0;
-            self.touch(index);
-            let object = self.object(index).unwrap();
-            if !deletes {
-                return Change::Applied(object);
-            }
-            self.states[index] = None;
-            self.deleted.push(index);
-            Change::Deleted(object)
-        };
-        (0..count).map(change).collect()
-    }
-
-    pub fn change_a_tenth(&mut self) {
-        let first = self.random.usize(..10);
-        (first..OBJECTS)
-            .step_by(10)
-            .for_each(|index| self.touch(index));
-    }
-
-    /// The pages of a list, each with whether it is the last.
-    pub fn pages(&self, size: usize) -> impl Iterator<Item = (Vec<K>, bool)> {
-        (0..OBJECTS).step_by(size).map(move |start| {
-            let end = OBJECTS.min(start + size);
-            let objects = (start..end).filter_map(|index| self.object(index));
-            (objects.collect(), end == OBJECTS)
         })
     }
-
-    fn touch(&mut self, index: usize) {
-        self.version += 1;
-        let uid = self.states[index].map_or_else(|| self.random.u128(..), |state| state.0);
-        self.states[index] = Some((uid, self.version));
-    }
-
-    fn object(&self, index: usize) -> Option<K> {
-        let (uid, version) = self.states[index]?;
-        let mut uid = format!("{uid:032x}");
-        for place in [8, 13, 18, 23] {
-            uid.insert(place, '-');
-        }
-        let mut object = self.template.clone();
-        let metadata = object.meta_mut();
-        (metadata.namespace, metadata.name) = (Some(namespace(index)), Some(name(index)));
-        (metadata.uid, metadata.resource_version) = (Some(uid), Some(version.to_string()));
-        Some(object)
-    }
 }
 
-pub fn namespace(index: usize) -> String {
-    format!("team-{:03}", index / 1000)
+const TIME: &str = "2026-01-02T03:04:05Z";
+
+/// The tree of field names by which the server records who set a value.
+fn fields(value: &Value) -> Value {
+    let entries: Map<_, _> = match value {
+        Value::Object(map) => (map
+            .iter()
+            .map(|(name, it)| (format!("f:{name}"), fields(it))))
+        .collect(),
+        Value::Array(items) => (items.iter().enumerate())
+            .map(|(place, it)| (format!(r#"k:{{"name":"item-{place}"}}"#), fields(it)))
+            .collect(),
+        _ => Map::new(),
+    };
+    entries.into()
 }
 
-pub fn name(index: usize) -> String {
-    format!("shop-web-{index:06}")
+/// Gives the JSON of the object of each number at each version, with the fields in the server's order.
+pub fn renderer<K: Sample>(with_managed_fields: bool) -> impl Fn(usize, usize) -> String {
+    let labels = json!({"app": "shop", "tier": "web"});
+    let mut body = K::body();
+    let rest = body.to_string();
+    body["metadata"] = json!({"labels": labels});
+    let managed = json!([{
+        "manager": "kube-controller-manager", "operation": "Update", "apiVersion": "v1",
+        "time": TIME, "fieldsType": "FieldsV1", "fieldsV1": fields(&body),
+    }]);
+    let managed = match with_managed_fields {
+        true => format!(r#","managedFields":{managed}"#),
+        false => String::new(),
+    };
+    let tail = format!(
+        r#""creationTimestamp":"{TIME}","labels":{labels}{managed}}},{}"#,
+        &rest[1..]
+    );
+    move |number, version| {
+        let (team, uid) = (
+            number / 1000,
+            format!("0a1b2c3d-0000-4fff-8000-{number:012x}"),
+        );
+        let key = format!(r#""name":"shop-web-{number:06}","namespace":"team-{team:03}""#);
+        format!(r#"{{"metadata":{{{key},"uid":"{uid}","resourceVersion":"{version}",{tail}"#)
+    }
 }
