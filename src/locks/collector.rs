@@ -3,8 +3,8 @@ use futures_util::{StreamExt, stream};
 use tracing::{debug, info, warn};
 
 use super::desk::Bytes;
-use super::layout::{show, text};
 use super::machine::collector::{Collector as Judge, Decision};
+use super::text::{show, text};
 use super::{Config, Entry, Error, Outcome, Reason, Report};
 use crate::backend::kv::{self, Store};
 use crate::machine::Machine;

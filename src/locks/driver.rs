@@ -11,12 +11,13 @@ use tokio::time::{Instant, sleep, sleep_until, timeout, timeout_at};
 use tracing::{debug, info, warn};
 
 use super::Config;
-use super::desk::{Bytes, Desk, Inbox};
-use super::layout::text;
+use super::desk::{Bytes, Desk, Inbox, Status};
+use super::machine::Ticket;
 use super::machine::client::{Effect, Input, News, Step};
-use super::machine::{AcquisitionId, Ticket};
+use super::machine::wire::{self, Lane, Supersedes};
+use super::text::text;
+use crate::backend::Error;
 use crate::backend::kv::{LeaseId, Revision, Store, Txn, Write};
-use crate::backend::{Error, ErrorKind};
 use crate::runtime::Stop;
 
 /// What a finished job has to say.
@@ -28,29 +29,23 @@ enum Event {
     Nothing,
 }
 
-/// The one job of an acquisition or of the lease. Dropping it stops the job.
-#[derive(Default)]
-struct Lane {
-    job: Option<AbortHandle>,
-    /// How many of its jobs in a row have failed.
+/// The one job of a lane. Dropping it stops the job.
+struct Running {
+    job: AbortHandle,
+    /// How many of the lane's jobs in a row have failed.
     failures: u32,
 }
 
-impl Drop for Lane {
+impl Drop for Running {
     fn drop(&mut self) {
-        self.job.iter().for_each(AbortHandle::abort);
+        self.job.abort();
     }
 }
 
-#[derive(Clone, Copy, Eq, Hash, PartialEq)]
-enum Owner {
-    Lease,
-    Sweep,
-    Acquisition(AcquisitionId),
-}
+/// It ends with an event, and its lane's new count of failures.
+type Job = BoxFuture<'static, (Event, u32)>;
 
-/// A job's event, and its lane's new count of failures.
-type Job = BoxFuture<'static, (Event, Option<(Owner, u32)>)>;
+type LanedJob = BoxFuture<'static, (Option<Lane>, (Event, u32))>;
 
 /// What every job needs.
 struct Link<S> {
@@ -62,8 +57,8 @@ struct Link<S> {
 pub(super) struct Driver<S> {
     link: Arc<Link<S>>,
     desk: Desk,
-    jobs: FuturesUnordered<Abortable<Job>>,
-    lanes: HashMap<Owner, Lane>,
+    jobs: FuturesUnordered<Abortable<LanedJob>>,
+    lanes: HashMap<Lane, Running>,
     lease_asked_for: Instant,
 }
 
@@ -89,8 +84,8 @@ impl<S: Store> Driver<S> {
                 biased;
                 () = stop.requested() => break,
                 Some(finished) = self.jobs.next() => {
-                    if let Ok((event, failures)) = finished {
-                        self.finished(event, failures);
+                    if let Ok((lane, (event, failures))) = finished {
+                        self.finished(lane, event, failures);
                     }
                 }
                 commands = inbox.commands() => {
@@ -110,11 +105,9 @@ impl<S: Store> Driver<S> {
         }
     }
 
-    fn finished(&mut self, event: Event, failures: Option<(Owner, u32)>) {
-        if let Some((owner, failures)) = failures
-            && let Some(lane) = self.lanes.get_mut(&owner)
-        {
-            lane.failures = failures;
+    fn finished(&mut self, lane: Option<Lane>, event: Event, failures: u32) {
+        if let Some(running) = lane.and_then(|lane| self.lanes.get_mut(&lane)) {
+            running.failures = failures;
         }
         let input = match event {
             Event::Input(input) => input,
@@ -125,10 +118,12 @@ impl<S: Store> Driver<S> {
             }
             Event::GrantFailed(error) => {
                 self.desk.note_for_all(Some(&error));
-                return self.start(Owner::Lease, |link, failures| async move {
+                let link = Arc::clone(&self.link);
+                let wait = async move {
                     let failures = link.back_off("grant", &error, failures).await;
                     (Event::Input(Input::Granted(None)), failures)
-                });
+                };
+                return self.start(lane, failures, wait.boxed());
             }
             Event::Nothing => return,
         };
@@ -138,89 +133,50 @@ impl<S: Store> Driver<S> {
 
     fn perform(&mut self, effects: Vec<Effect<Bytes, Bytes>>) {
         for effect in effects {
-            match effect {
-                Effect::Grant => self.start(Owner::Lease, Link::grant),
-                Effect::Keep(lease) => {
-                    let since = self.lease_asked_for;
-                    self.start(Owner::Lease, move |link, _| link.keep(lease, since));
+            let lane = match wire::supersedes(&effect) {
+                Supersedes::Nothing => None,
+                Supersedes::Lane(lane) => Some(lane),
+                Supersedes::Everything => {
+                    self.lanes.clear();
+                    None
                 }
-                Effect::Abandon(lease) => self.abandon(lease),
-                Effect::Send(ticket, step, txn) => self.send(ticket, step, txn),
-                Effect::Watch(ticket, key, seen) => {
-                    self.start(Owner::Acquisition(ticket.id), move |link, failures| {
-                        link.watch(ticket, key, seen, failures)
-                    });
-                }
-                Effect::Sweep(lease) => self.start(Owner::Sweep, move |link, _| link.sweep(lease)),
-                Effect::Tell(_, News::Acquired(_)) => {}
-                Effect::Tell(id, news) => {
-                    self.lanes.remove(&Owner::Acquisition(id));
-                    if news == News::Lost {
-                        metrics::counter!("tenure_locks_lost_total").increment(1);
-                        warn!(acquisition = id.0, "lost a lock");
-                    }
-                }
+            };
+            let earlier = lane.and_then(|lane| self.lanes.remove(&lane));
+            let failures = earlier.map_or(0, |earlier| earlier.failures);
+            if let Some(job) = self.job(effect, failures) {
+                self.start(lane, failures, job);
             }
         }
     }
 
-    /// Starts a job in place of its owner's last one, whose result the machine would ignore.
-    fn start<F>(&mut self, owner: Owner, job: impl FnOnce(Arc<Link<S>>, u32) -> F)
-    where
-        F: Future<Output = (Event, u32)> + Send + 'static,
-    {
-        let lane = self.lanes.entry(owner).or_default();
-        let job = job(Arc::clone(&self.link), lane.failures);
-        let job = job.map(move |(event, failures)| (event, Some((owner, failures))));
-        let (job, handle) = abortable(job.boxed());
-        lane.job.replace(handle).iter().for_each(AbortHandle::abort);
-        self.jobs.push(job);
-    }
-
-    fn abandon(&mut self, lease: LeaseId) {
-        metrics::counter!("tenure_locks_leases_lost_total").increment(1);
-        self.lanes.clear();
+    fn job(&self, effect: Effect<Bytes, Bytes>, failures: u32) -> Option<Job> {
         let link = Arc::clone(&self.link);
-        let revoke = async move {
-            link.revoke(lease, "the lease was lost").await;
-            (Event::Nothing, None)
-        };
-        self.jobs.push(abortable(revoke.boxed()).0);
+        Some(match effect {
+            Effect::Grant => link.grant(failures).boxed(),
+            Effect::Keep(lease) => link.keep(lease, self.lease_asked_for).boxed(),
+            Effect::Abandon(lease) => link.abandon(lease).boxed(),
+            Effect::Send(ticket, step, txn) => {
+                let caller = self.desk.caller(ticket.id);
+                link.send(ticket, step, txn, caller, failures).boxed()
+            }
+            Effect::Watch(ticket, key, seen) => link.watch(ticket, key, seen, failures).boxed(),
+            Effect::Sweep(lease) => link.sweep(lease).boxed(),
+            Effect::Tell(id, news) => {
+                if news == News::Lost {
+                    metrics::counter!("tenure_locks_lost_total").increment(1);
+                    warn!(acquisition = id.0, "lost a lock");
+                }
+                return None;
+            }
+        })
     }
 
-    fn send(&mut self, ticket: Ticket, step: Step, txn: Txn) {
-        let caller = self.desk.caller(ticket.id);
-        self.start(
-            Owner::Acquisition(ticket.id),
-            move |link, failures| async move {
-                let write = txn.writes.first().cloned();
-                let permit = link.permits.acquire().await;
-                let answer = link.within(link.store.txn(txn)).await;
-                drop(permit);
-                caller
-                    .iter()
-                    .for_each(|caller| caller.note(answer.as_ref().err()));
-                let failures = match &answer {
-                    Err(error) if error.kind() == ErrorKind::NotFound => {
-                        return (Event::Input(Input::LeaseLost(ticket.lease)), 0);
-                    }
-                    Err(error) => link.back_off(step_name(step), error, failures).await,
-                    // A look follows every failed watch, and must not reset its backoff.
-                    Ok(_) if step == Step::Look => failures,
-                    Ok(reply) => {
-                        if let Some(write) = write.filter(|_| reply.succeeded) {
-                            log_write(&write, caller.is_some());
-                        }
-                        0
-                    }
-                };
-                let answer = answer.map_err(|error| error.failure());
-                (
-                    Event::Input(Input::Answered(ticket, step, answer)),
-                    failures,
-                )
-            },
-        );
+    fn start(&mut self, lane: Option<Lane>, failures: u32, job: Job) {
+        let (future, job) = abortable(job.map(move |end| (lane, end)).boxed());
+        self.jobs.push(future);
+        if let Some(lane) = lane {
+            self.lanes.insert(lane, Running { job, failures });
+        }
     }
 }
 
@@ -275,7 +231,7 @@ impl<S: Store> Link<S> {
             let sent = Instant::now();
             match Error::within(patience, self.store.renew(lease)).await {
                 Ok(()) => return Some(sent),
-                Err(error) if error.kind() == ErrorKind::NotFound => return None,
+                Err(error) if wire::ends_lease(&error) => return None,
                 Err(error) => {
                     failures = failures.saturating_add(1);
                     let longest = error.retry_after().unwrap_or(self.config.lease / 10);
@@ -285,10 +241,46 @@ impl<S: Store> Link<S> {
         }
     }
 
+    async fn abandon(self: Arc<Self>, lease: LeaseId) -> (Event, u32) {
+        metrics::counter!("tenure_locks_leases_lost_total").increment(1);
+        self.revoke(lease, "the lease was lost").await;
+        (Event::Nothing, 0)
+    }
+
+    async fn send(
+        self: Arc<Self>,
+        ticket: Ticket,
+        step: Step,
+        txn: Txn,
+        caller: Option<Status>,
+        failures: u32,
+    ) -> (Event, u32) {
+        let write = txn.writes.first().cloned();
+        let permit = self.permits.acquire().await;
+        let answer = self.within(self.store.txn(txn)).await;
+        drop(permit);
+        if let Some(caller) = &caller {
+            caller.note(answer.as_ref().err());
+        }
+        let failures = match &answer {
+            Err(error) if wire::ends_lease(error) => 0,
+            Err(error) => self.back_off(step_name(step), error, failures).await,
+            // A look follows every failed watch, and must not reset its backoff.
+            Ok(_) if step == Step::Look => failures,
+            Ok(reply) => {
+                if let Some(write) = write.filter(|_| reply.succeeded) {
+                    log_write(&write, caller.is_some());
+                }
+                0
+            }
+        };
+        (Event::Input(wire::answered(ticket, step, answer)), failures)
+    }
+
     async fn revoke(&self, lease: LeaseId, reason: &'static str) {
         match self.within(self.store.revoke(lease)).await {
             Ok(()) => info!(%lease, reason, "deleted a lease and its keys"),
-            Err(error) if error.kind() == ErrorKind::NotFound => info!(%lease, "a lease has ended"),
+            Err(error) if wire::ends_lease(&error) => info!(%lease, "a lease has ended"),
             Err(error) => warn!(%lease, reason, %error, "a lease is left to expire"),
         }
     }
@@ -313,10 +305,7 @@ impl<S: Store> Link<S> {
         if let Err(error) = &keys {
             self.back_off("sweep", error, 0).await;
         }
-        (
-            Event::Input(Input::Swept(lease, keys.unwrap_or_default())),
-            0,
-        )
+        (Event::Input(wire::swept(lease, keys)), 0)
     }
 }
 

@@ -1,8 +1,8 @@
 use std::fmt;
 
 use super::desk::{Bytes, Claim};
-use super::layout::text;
 use super::machine::fence::{Fence, Verdict};
+use super::text::text;
 use super::{Error, Locker};
 use crate::backend;
 use crate::backend::kv::{Entry, Reply, Revision, Store, Txn, Write};

@@ -6,7 +6,8 @@ use tokio::time::{Instant, timeout};
 
 use super::desk::{Desk, Inbox};
 use super::driver::Driver;
-use super::layout::text;
+use super::machine::wire;
+use super::text::text;
 use super::{Config, Error, Guard};
 use crate::ConfigError;
 use crate::backend::kv::Store;
@@ -71,7 +72,7 @@ impl<S: Store> Locker<S> {
             return Err(Error::BadName { name, problem });
         }
         let started = Instant::now();
-        let queue = [name, b"/"].concat();
+        let queue = wire::queue(name);
         loop {
             let claim = self.0.inbox.claim(queue.clone())?;
             let left = deadline.saturating_sub(started.elapsed());

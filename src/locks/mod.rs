@@ -5,13 +5,9 @@
 //! until it is confirmed, and a [`Collector`] breaks the locks that other clients leak. Breaking a
 //! lock is safe because what is written through a [`Guard`] lands only while it owns the lock.
 //!
-//! - **Fenced:** a write made under a lock lands only while that very acquisition owns the lock.
-//! - **No double create:** clients that allocate an ID for one key, as below, publish one ID, even
-//!   if the lock is broken under them.
-//! - **Only the stale one:** an unlock or a collector removes only the acquisition that it meant. A
-//!   collector spares waiters, and an owner younger than its limit.
-//! - **No leak:** a lock that no caller holds is in the end removed, and a waiter gets it or an
-//!   error.
+//! A lock that no caller holds is in the end removed, an unlock or a collector removes only the
+//! acquisition that it meant, and a holder that loses its lock is told. `cargo verify list
+//! locks/allocate` states each guarantee, and `docs/locks.md` is the manual.
 //!
 //! These locks exclude, and are excluded by, those of `etcdctl lock` and etcd's Go client.
 //!
@@ -65,13 +61,13 @@ mod desk;
 mod driver;
 mod error;
 mod guard;
-mod layout;
 mod locker;
 #[cfg(all(test, tenure_loom))]
 mod loom_tests;
 #[doc(hidden)]
 pub mod machine;
 mod report;
+mod text;
 
 pub use collector::{Collector, CollectorBuilder};
 pub use config::Config;

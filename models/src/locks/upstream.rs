@@ -9,15 +9,15 @@ use tenure::locks::machine::client::{Effect, Input, News, Step};
 use tenure::locks::machine::collector::Decision;
 use tenure::locks::machine::fence::Fence;
 use tenure::locks::machine::{AcquisitionId, Layout, Ticket};
-use tenure::machine::{Machine, Time, Visit, Visitor};
+use tenure::machine::{Machine, Time, Visit};
 
-use super::key::Key;
+use super::world::Key;
 
 type Effects = Vec<Effect<Key, u8>>;
 
 /// The mutex of etcd's Go client, which Cilium locks with. Its key is named after the lease alone,
 /// it unlocks by name, and every failure goes to its caller.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub(super) struct GoMutex {
     /// Whether its caller tries a failed unlock again, in the background.
     retries_unlock: bool,
@@ -113,6 +113,8 @@ impl Machine for GoMutex {
                     self.send(Step::Leave, effects);
                 }
                 self.end(News::Released, effects);
+                // Its caller moves on first, and the retry outlives the acquisition.
+                effects.reverse();
             }
             Input::Answered(ticket, _, answer) if self.is_current(ticket) => match answer {
                 Ok(reply) if reply.succeeded => self.queued(ticket, reply, effects),
@@ -129,14 +131,8 @@ impl Machine for GoMutex {
     }
 }
 
-impl Visit for GoMutex {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.created.visit(visitor);
-    }
-}
-
 /// Cilium's operator: it deletes, by name, each key that it finds unchanged an interval later.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub(super) struct CiliumOperator {
     interval: Duration,
     seen: BTreeMap<Key, (Revision, Time)>,
@@ -167,11 +163,5 @@ impl Machine for CiliumOperator {
                 effects.push((entry, Decision::Break(now.since(since), txn)));
             }
         }
-    }
-}
-
-impl Visit for CiliumOperator {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.seen.visit(visitor);
     }
 }

@@ -2,11 +2,23 @@
 
 use tenure::backend::kv::{Compare, Entry, Read, Txn};
 use tenure::locks::machine::Layout;
-use tenure::locks::machine::client::Step;
+use tenure::locks::machine::client::{Effect, News, Step};
 
-use super::key::{ID, Key};
-use super::setup::{CLIENTS, Cancels, Locks, Weakening};
-use super::state::{Answer, Call, Caller, State};
+use super::spec::{Caller, Event, FENCED, Rule, State};
+use super::world::{Answer, CLIENTS, Call, Cancels, CollectorKind, ID, Key, Locks};
+
+/// The situations that the world marks as they happen.
+pub(super) mod witnesses {
+    pub const WRITE_REFUSED: &str = "a deposed holder's write is refused";
+    pub const PUBLISHED: &str = "an ID is published";
+    pub const UNLOCKED: &str = "an unlock removes its key";
+    pub const BROKEN: &str = "a collector breaks a lock";
+    pub const WOULD_BREAK: &str = "a dry run reports a stale lock";
+    pub const ACQUIRED: &str = "a caller gets the lock";
+    pub const TOLD_LOST: &str = "a holder is told of a loss";
+    pub const GRANTED: &str = "a client has a lease";
+    pub const FOUND_ENDED: &str = "a refused put tells a client that its lease has ended";
+}
 
 pub(super) fn sizes(setup: &Locks) -> Vec<String> {
     let count = |number: usize, noun: &str| {
@@ -29,6 +41,7 @@ pub(super) fn sizes(setup: &Locks) -> Vec<String> {
             setup.cancels == Cancels::AsAFault,
             "a cancellation is a fault too",
         ),
+        (setup.cancels == Cancels::Never, "no cancellations"),
         (setup.leases_fail, "the loss of a lease is a fault too"),
         (setup.only_unlocks_fail, "only unlocks fail"),
         (setup.slow_answers, "delayed and stale answers"),
@@ -44,9 +57,8 @@ pub(super) fn sizes(setup: &Locks) -> Vec<String> {
 
 pub(super) fn call(setup: &Locks, call: &Call) -> String {
     match call {
-        Call::Grant => "grant a lease".to_owned(),
-        Call::Queue(_, Step::Join, txn) => format!("create {}", txn.writes[0].key()),
-        Call::Queue(ticket, Step::Look, txn) => {
+        Call::Client(Effect::Send(_, Step::Join, txn)) => format!("create {}", txn.writes[0].key()),
+        Call::Client(Effect::Send(ticket, Step::Look, txn)) => {
             let Some(Read::Newest { prefix, .. }) = &txn.read else {
                 return "read nothing".to_owned();
             };
@@ -56,11 +68,11 @@ pub(super) fn call(setup: &Locks, call: &Call) -> String {
                 condition(txn)
             )
         }
-        Call::Queue(_, Step::Leave, txn) | Call::Break(txn) => {
+        Call::Client(Effect::Send(_, Step::Leave, txn)) | Call::Break(txn) => {
             format!("delete {}{}", txn.writes[0].key(), condition(txn))
         }
-        Call::Watch(_, key, _) => format!("report the deletion of {key}"),
-        Call::Sweep(lease) => format!("list the keys under the lease {lease}"),
+        Call::Client(Effect::Watch(_, key, _)) => format!("report the deletion of {key}"),
+        Call::Client(Effect::Sweep(lease)) => format!("list the keys under the lease {lease}"),
         Call::Fenced(_, key, token, txn) => {
             let what = if txn.writes.is_empty() {
                 "read the ID"
@@ -68,12 +80,12 @@ pub(super) fn call(setup: &Locks, call: &Call) -> String {
                 "publish a new ID"
             };
             match txn.when.len() {
-                0 => what.to_owned(),
-                _ if setup.weakened(Weakening::FenceByName) => format!("{what} if {key} exists"),
+                0 => format!("{what}{}", setup.wrapper.remark),
                 1 => format!("{what} if {key} is still at revision {token}"),
                 _ => format!("{what} if there is none and {key} is still at revision {token}"),
             }
         }
+        Call::Client(_) => "grant a lease".to_owned(),
         Call::List => "list the locks".to_owned(),
     }
 }
@@ -101,7 +113,7 @@ pub(super) fn answer(call: &Call, answer: &Answer) -> String {
         ),
         (_, Answer::Broke(true)) => "done".to_owned(),
         (_, Answer::Broke(false)) => "that key is gone".to_owned(),
-        (Call::Queue(_, step, _), Answer::Queue(reply, _)) => {
+        (Call::Client(Effect::Send(_, step, _)), Answer::Queue(reply, _)) => {
             match (step, reply.succeeded, &reply.found) {
                 (Step::Join, true, None) => {
                     format!("created at revision {}, first in the queue", reply.revision)
@@ -127,6 +139,45 @@ pub(super) fn answer(call: &Call, answer: &Answer) -> String {
             };
             words.to_owned()
         }
+    }
+}
+
+pub(super) fn news(news: &News<Key>, caller: &Caller) -> String {
+    match (news, caller) {
+        (News::Acquired(fence), _) => format!(
+            "takes the lock as {}, with the token {}",
+            fence.key(),
+            fence.token()
+        ),
+        (News::Lost, Caller::Holding(..)) => "learns that it has lost the lock".to_owned(),
+        (News::Lost, Caller::Waiting(_)) => "fails its caller".to_owned(),
+        _ => "is done with that acquisition".to_owned(),
+    }
+}
+
+/// What an actor has done that a rule does not allow.
+pub(super) fn breach(setup: &Locks, state: &State, rule: &Rule, event: &Event) -> String {
+    match *event {
+        Event::Write { key, .. } if rule.name == FENCED.name => {
+            format!("has written as {key}, which does not own the lock")
+        }
+        Event::Write { .. } => "has published a second ID over the first".to_owned(),
+        Event::Unlock(.., entry) => format!(
+            "has deleted {}, which a later acquisition is using",
+            entry.key
+        ),
+        Event::Break(collector, entry) => {
+            let wrong = match state.owner_since(entry.created) {
+                _ if setup.collectors[collector] == CollectorKind::DryRun => "in a dry run",
+                None if entry.lease.is_none() => "which is not a lock",
+                None => "which was only waiting",
+                Some(_) => "which had owned the lock for less than the limit",
+            };
+            format!("has removed {}, {wrong}", entry.key)
+        }
+        Event::Tell(..) => "is mistaken".to_owned(),
+        Event::Report { .. } | Event::Refuse { .. } => "is misinformed by its guard".to_owned(),
+        Event::Perform(..) => "has no need of what it does next".to_owned(),
     }
 }
 

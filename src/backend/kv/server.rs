@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Compare, Entry, LeaseId, Read, Reply, Revision, Txn, Write};
-use crate::machine::{Series, Visit, Visitor};
+use crate::machine::Visit;
 
 /// etcd's default for `--max-txn-ops`.
 const MAX_OPERATIONS: usize = 128;
@@ -46,12 +46,15 @@ pub enum Refusal {
     Compacted,
 }
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Server<K, V> {
     entries: BTreeMap<K, Entry<K, V>>,
+    #[visit(skip)]
     leases: BTreeSet<LeaseId>,
+    #[visit(counter = Version)]
     next_revision: u64,
     /// No watch can start before this revision.
+    #[visit(cursor = Version)]
     compacted: u64,
 }
 
@@ -152,7 +155,7 @@ impl<K: Path, V: Clone> Server<K, V> {
         }
     }
 
-    fn holds(&self, compare: &Compare<K>) -> bool {
+    pub fn holds(&self, compare: &Compare<K>) -> bool {
         match compare {
             Compare::Absent(key) => self.get(key).is_none(),
             Compare::Created(key, at) => self.get(key).is_some_and(|entry| entry.created == *at),
@@ -212,12 +215,4 @@ fn well_formed<K: Path, V>(txn: &Txn<K, V>) -> Result<(), Refusal> {
         return Err(Refusal::DuplicateKey);
     }
     Ok(())
-}
-
-impl<K, V> Visit for Server<K, V> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.entries.visit(visitor);
-        visitor.cursor(Series::Version, &mut self.compacted);
-        visitor.counter(Series::Version, &mut self.next_revision);
-    }
 }

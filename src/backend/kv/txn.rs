@@ -1,10 +1,10 @@
 use std::fmt;
 
-use crate::machine::{Series, Visit, Visitor};
+use crate::machine::Visit;
 
 /// A point in a store's history. Every transaction that changes something gets a higher one.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-pub struct Revision(u64);
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Visit)]
+pub struct Revision(#[visit(number = Version)] u64);
 
 impl Revision {
     /// Wraps a store's number.
@@ -25,7 +25,8 @@ impl fmt::Display for Revision {
 }
 
 /// Names a lease. It prints in hexadecimal, as in `etcdctl`.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Visit)]
+// Keys hold lease IDs, so a model picks those from a fixed set and does not renumber them.
 pub struct LeaseId(u64);
 
 impl LeaseId {
@@ -47,11 +48,13 @@ impl fmt::Display for LeaseId {
 }
 
 /// A key as the store holds it.
-#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Visit)]
 pub struct Entry<K = Vec<u8>, V = Vec<u8>> {
     /// The key.
+    #[visit(skip)]
     pub key: K,
     /// Its value.
+    #[visit(skip)]
     pub value: V,
     /// When it was created. A key that is deleted and put again has a new one.
     pub created: Revision,
@@ -62,24 +65,25 @@ pub struct Entry<K = Vec<u8>, V = Vec<u8>> {
 }
 
 /// A condition of a [`Txn`].
-#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Visit)]
 pub enum Compare<K = Vec<u8>> {
     /// The key does not exist.
-    Absent(K),
+    Absent(#[visit(skip)] K),
     /// The key exists, and was created at this revision.
-    Created(K, Revision),
+    Created(#[visit(skip)] K, Revision),
     /// The key exists, and was last put at this revision.
-    Modified(K, Revision),
+    Modified(#[visit(skip)] K, Revision),
 }
 
 /// A search for one entry.
-#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Visit)]
 pub enum Read<K = Vec<u8>> {
     /// The entry with this key.
-    Key(K),
+    Key(#[visit(skip)] K),
     /// The entry under a prefix that was created last.
     Newest {
         /// What its key starts with.
+        #[visit(skip)]
         prefix: K,
         /// Leaves out the entries created at this revision or later.
         before: Option<Revision>,
@@ -104,13 +108,14 @@ impl<K, V> Write<K, V> {
 }
 
 /// A transaction: if every condition holds, a read and then the writes, and otherwise another read.
-#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Visit)]
 pub struct Txn<K = Vec<u8>, V = Vec<u8>> {
     /// The conditions.
     pub when: Vec<Compare<K>>,
     /// What to read if they hold. It does not see the writes.
     pub read: Option<Read<K>>,
     /// What to write if they hold. A key that is put may appear only once.
+    #[visit(skip)]
     pub writes: Vec<Write<K, V>>,
     /// What to read if they do not hold.
     pub otherwise: Option<Read<K>>,
@@ -128,7 +133,7 @@ impl<K, V> Default for Txn<K, V> {
 }
 
 /// The answer to a [`Txn`].
-#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Visit)]
 pub struct Reply<K = Vec<u8>, V = Vec<u8>> {
     /// Whether the conditions held.
     pub succeeded: bool,
@@ -136,41 +141,4 @@ pub struct Reply<K = Vec<u8>, V = Vec<u8>> {
     pub revision: Revision,
     /// What its read found.
     pub found: Option<Entry<K, V>>,
-}
-
-// Keys hold lease IDs, so a model picks those from a fixed set and only revisions are renumbered.
-
-impl Visit for Revision {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        visitor.number(Series::Version, &mut self.0);
-    }
-}
-
-impl<K, V> Visit for Entry<K, V> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.created.visit(visitor);
-        self.modified.visit(visitor);
-    }
-}
-
-impl<K, V> Visit for Txn<K, V> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        for compare in &mut self.when {
-            if let Compare::Created(_, revision) | Compare::Modified(_, revision) = compare {
-                revision.visit(visitor);
-            }
-        }
-        for read in self.read.iter_mut().chain(&mut self.otherwise) {
-            if let Read::Newest { before, .. } = read {
-                before.visit(visitor);
-            }
-        }
-    }
-}
-
-impl<K, V> Visit for Reply<K, V> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.revision.visit(visitor);
-        self.found.visit(visitor);
-    }
 }

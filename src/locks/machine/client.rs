@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use super::fence::Fence;
 use super::{AcquisitionId, Layout, Ticket};
 use crate::backend::kv::{Compare, LeaseId, Read, Reply, Revision, Txn, Write};
-use crate::machine::{Failure, Machine, Time, Visit, Visitor};
+use crate::machine::{Failure, Machine, Time, Visit};
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Client<K, V> {
     /// The value of its keys.
     holder: V,
@@ -19,7 +19,7 @@ pub struct Client<K, V> {
     acquisitions: BTreeMap<AcquisitionId, Acquisition<K>>,
 }
 
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Visit)]
 enum Session {
     None,
     Granting,
@@ -31,14 +31,14 @@ enum Session {
     },
 }
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 struct Acquisition<K> {
     queue: K,
     stage: Stage,
 }
 
 /// A revision here is the one at which the acquisition's key was created.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Visit)]
 enum Stage {
     /// Its put is in flight, or is sent as soon as there is a lease.
     Joining,
@@ -53,7 +53,7 @@ enum Stage {
 }
 
 /// What a transaction is for.
-#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Visit)]
 pub enum Step {
     Join,
     Look,
@@ -79,7 +79,7 @@ pub enum Input<K, V> {
     Swept(LeaseId, Vec<K>),
 }
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum Effect<K, V> {
     Grant,
     /// Renew the lease until it is lost.
@@ -95,7 +95,7 @@ pub enum Effect<K, V> {
 }
 
 /// What a caller is told.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum News<K> {
     Acquired(Fence<K>),
     /// The acquisition is over: its key is gone, or goes with a lease that nobody renews.
@@ -353,18 +353,6 @@ impl Stage {
             Self::Joining | Self::Cancelled => Step::Join,
             Self::Waiting(_) | Self::Holding(_) => Step::Look,
             Self::Leaving(_) => Step::Leave,
-        }
-    }
-}
-
-impl<K, V> Visit for Client<K, V> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        for acquisition in self.acquisitions.values_mut() {
-            match &mut acquisition.stage {
-                Stage::Waiting(created) | Stage::Holding(created) => created.visit(visitor),
-                Stage::Leaving(created) => created.visit(visitor),
-                Stage::Joining | Stage::Cancelled => {}
-            }
         }
     }
 }

@@ -11,9 +11,9 @@ use std::time::Duration;
 use super::Layout;
 use crate::backend::kv::server::under;
 use crate::backend::kv::{Compare, Entry, Revision, Txn, Write};
-use crate::machine::{Machine, Time, Visit, Visitor};
+use crate::machine::{Machine, Time, Visit};
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Collector<K, V> {
     max_hold: Duration,
     dry_run: bool,
@@ -91,11 +91,5 @@ impl<K: Layout, V> Collector<K, V> {
             .push(Compare::Modified(owner.key.clone(), owner.modified));
         txn.writes.push(Write::Delete(owner.key.clone()));
         Decision::Break(age, txn)
-    }
-}
-
-impl<K, V> Visit for Collector<K, V> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.owners.visit(visitor);
     }
 }

@@ -5,9 +5,9 @@
 //! put can create it again, at the back of the queue.
 
 use crate::backend::kv::{Compare, Read, Reply, Revision, Txn, Write};
-use crate::machine::{Failure, Visit, Visitor};
+use crate::machine::{Failure, Visit};
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Fence<K> {
     key: K,
     token: Revision,
@@ -17,7 +17,7 @@ pub struct Fence<K> {
 }
 
 /// What a reply means to the holder.
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum Verdict {
     Done,
     Lost,
@@ -79,11 +79,5 @@ impl<K: Clone> Fence<K> {
             writes: Vec::new(),
             otherwise: Some(Read::Key(self.key.clone())),
         })
-    }
-}
-
-impl<K> Visit for Fence<K> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.token.visit(visitor);
     }
 }

@@ -1,20 +1,21 @@
 //! Who is in a world, what can go wrong in it, and what is taken away from the machines.
 
 use super::key::{Folder, Key};
+use crate::locks::weaken::{self, Wrapper};
 use crate::{Actor, Fault};
 
-pub(super) const CLIENTS: [Actor; 3] = [
+pub(in crate::locks) const CLIENTS: [Actor; 3] = [
     Actor::new(0, "client A"),
     Actor::new(1, "client B"),
     Actor::new(2, "client C"),
 ];
-pub(super) const COLLECTORS: [Actor; 2] = [
+pub(in crate::locks) const COLLECTORS: [Actor; 2] = [
     Actor::new(3, "the collector"),
     Actor::new(4, "the second collector"),
 ];
 
 #[derive(Clone, Debug)]
-pub(super) struct Locks {
+pub(in crate::locks) struct Locks {
     pub clients: Vec<ClientKind>,
     /// Each caller's client, and the lock that it takes.
     pub callers: Vec<(usize, Folder)>,
@@ -36,11 +37,11 @@ pub(super) struct Locks {
     /// Whether answers travel, and those that the machine no longer needs arrive all the same.
     /// Otherwise they come at once, and are dropped as the driver drops them.
     pub slow_answers: bool,
-    pub weakening: Option<Weakening>,
+    pub wrapper: Wrapper,
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum ClientKind {
+pub(in crate::locks) enum ClientKind {
     Ours,
     /// Ours, but with one key for all the acquisitions of a lease.
     OursWithSharedKeys,
@@ -49,7 +50,7 @@ pub(super) enum ClientKind {
 }
 
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum CollectorKind {
+pub(in crate::locks) enum CollectorKind {
     Ours,
     DryRun,
     Cilium,
@@ -57,7 +58,7 @@ pub(super) enum CollectorKind {
 
 /// Whether a caller can give up in the middle of a wait or a write.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Cancels {
+pub(in crate::locks) enum Cancels {
     Never,
     AsAFault,
     Freely,
@@ -65,46 +66,12 @@ pub(super) enum Cancels {
 
 /// What a holder does before it unlocks.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Work {
+pub(in crate::locks) enum Work {
     Nothing,
     /// It reads the ID, and publishes a new one if there is none.
     Allocate,
     /// It publishes a new ID on the condition that there is none.
     Create,
-}
-
-/// One thing that the world takes away from a production machine.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
-pub(super) enum Weakening {
-    /// A holder's transactions lose their condition.
-    NoFence,
-    /// That condition asks only whether the key exists.
-    FenceByName,
-    /// A write with no answer is reported as rejected.
-    NoDoubt,
-    /// A waiter's look at the queue loses its condition.
-    UnconfirmedWaiter,
-    /// A client does not see the keys of `a/b` in the queue of `a`.
-    ClientIgnoresNesting,
-    UnconditionalUnlock,
-    /// A failed unlock is reported as done.
-    UnlockOnce,
-    /// The machine is not told of a caller that gave up.
-    SilentCancel,
-    NoSweep,
-    /// The machine is not told that its lease has ended.
-    LeaseNotReplaced,
-    /// A holder's watch on its own key is never opened.
-    HolderDoesNotWatch,
-    UnconditionalBreak,
-    /// The collector is shown each key alone.
-    CollectorIgnoresQueue,
-    /// As that, but a break of a key that is waiting in the list is held back.
-    TimedFromCreation,
-    /// The collector is shown the keys of each name alone.
-    CollectorIgnoresNesting,
-    /// The collector's clock runs at twice the speed.
-    FastClock,
 }
 
 impl Locks {
@@ -124,14 +91,14 @@ impl Locks {
             cancels: Cancels::Never,
             lookalike: false,
             slow_answers: false,
-            weakening: None,
+            wrapper: weaken::NOTHING,
         }
     }
 
     /// The same, with every fault and with cancellations.
     pub fn hostile(clients: usize, locks: u8, faults: u8) -> Self {
         Self {
-            leases_fail: true,
+            leases_fail: faults > 0,
             cancels: Cancels::AsAFault,
             ..Self::calm(clients, locks).failing(faults, Fault::USUAL)
         }
@@ -172,13 +139,13 @@ impl Locks {
         self
     }
 
+    pub fn wrapped_in(self, wrapper: Wrapper) -> Self {
+        Self { wrapper, ..self }
+    }
+
     pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
         change(&mut self);
         self
-    }
-
-    pub fn weakened(&self, weakening: Weakening) -> bool {
-        self.weakening == Some(weakening)
     }
 
     pub fn queue_of(&self, caller: usize) -> Key {
