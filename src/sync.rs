@@ -131,6 +131,22 @@ impl<T> Drop for Waiter<'_, T> {
     }
 }
 
+/// As `loom::model`, for a test that is too large without a bound on preemptions. It logs its count
+/// as loom does, for `cargo verify` to read.
+#[cfg(all(test, tenure_loom))]
+pub(crate) fn model_within(preemptions: usize, test: fn()) {
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+    let count = std::sync::Arc::new(AtomicUsize::new(0));
+    let (mut model, counter) = (loom::model::Builder::new(), count.clone());
+    model.preemption_bound = Some(preemptions);
+    model.check(move || {
+        counter.fetch_add(1, Relaxed);
+        test();
+    });
+    println!("Completed in {} iterations", count.load(Relaxed));
+}
+
 #[cfg(all(test, not(tenure_loom)))]
 mod tests {
     use futures_util::FutureExt;

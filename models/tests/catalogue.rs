@@ -130,3 +130,18 @@ macro_rules! each_protocol {
 }
 
 each_protocol!(informer "informer", heartbeat "heartbeat", create "create", owners "owners", locks "locks");
+
+#[test]
+fn a_search_reports_its_progress_under_the_name_of_its_check() {
+    let (sender, reports) = std::sync::mpsc::channel();
+    let report = move |name: &str, states| sender.send((name.to_owned(), states)).unwrap();
+    let limits = Limits::default().on_progress(std::time::Duration::ZERO, report);
+    let check = checks(Depth::Default).swap_remove(0);
+    let states = check.run_within(&limits.max_states(2_000)).states;
+    let (names, counts): (BTreeSet<_>, Vec<_>) = reports.try_iter().unzip();
+    assert_eq!(names, [check.name().to_owned()].into());
+    assert!(
+        counts.is_sorted() && counts.last() <= Some(&states),
+        "{counts:?}"
+    );
+}

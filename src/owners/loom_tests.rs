@@ -23,9 +23,7 @@ fn every_waiter_hears_of_the_sync() {
 
 #[test]
 fn a_shutdown_releases_a_waiter() {
-    let mut model = loom::model::Builder::new();
-    model.preemption_bound = Some(3);
-    model.check(|| {
+    crate::sync::model_within(3, || {
         let reporter = Reporter::default();
         let (status, after) = (reporter.status.clone(), reporter.status.clone());
         let (task, run) = Task::new(|stop| async move {

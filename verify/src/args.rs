@@ -40,7 +40,7 @@ pub(crate) struct Args {
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
-    /// Show each check with its bounds, assumptions and properties
+    /// Show a line for each check, and the bounds, assumptions and properties of a named one
     List {
         /// Protocols or single checks [default: all]
         #[arg(value_name = "NAME")]

@@ -71,8 +71,11 @@ impl Source {
         {
             // A process each, since a deadlock aborts it.
             let arguments = ["--exact", test, "--include-ignored", "--nocapture"];
-            let output = self.output(Command::new(&binary).args(arguments))?;
+            let mut command = Command::new(&binary);
+            let output =
+                self.output(command.args(arguments).env("LOOM_LOG", "loom::model=info"))?;
             let passed = output.status.success();
+            report.states += executions(&String::from_utf8_lossy(&output.stdout));
             let name = test.rsplit("::").next().unwrap_or(test).replace('_', " ");
             report
                 .properties
@@ -84,7 +87,7 @@ impl Source {
                     .push(format!("{test} ({})\n{}", output.status, stderr.trim()));
             }
         }
-        if report.properties.is_empty() {
+        if report.problems.is_empty() && report.states == 0 {
             return Err("no loom test ran".to_owned());
         }
         Ok(())
@@ -123,7 +126,7 @@ impl Source {
     /// Runs a command without the `LOOM_*` variables, which can cut a run short into a pass.
     fn output(&self, command: &mut Command) -> Result<Output, String> {
         for (name, _) in env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"LOOM_") {
+            if name.as_encoded_bytes().starts_with(b"LOOM_") && name != "LOOM_LOG" {
                 command.env_remove(name);
             }
         }
@@ -133,4 +136,12 @@ impl Source {
             .output()
             .map_err(|error| format!("cannot run {program}: {error}"))
     }
+}
+
+/// Adds up loom's lines `Completed in N iterations`.
+fn executions(log: &str) -> usize {
+    let counts = log.split("Completed in ").skip(1);
+    counts
+        .filter_map(|rest| rest.split(' ').next()?.parse::<usize>().ok())
+        .sum()
 }

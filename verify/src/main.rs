@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use tenure_models::{Depth, Report};
+use tenure_models::{Check, Depth, Report};
 
 use args::{Args, Command};
 use selection::{Selection, UnknownName};
@@ -19,6 +19,9 @@ use selection::{Selection, UnknownName};
 // A search allocates for every state, and spends much of its time on that with glibc's allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Only a search finds which requests a world answers at once or spares, so `list NAME` begins one.
+const GLANCE: usize = 20_000;
 
 #[derive(Debug, thiserror::Error)]
 enum Error {
@@ -61,24 +64,23 @@ fn execute(args: &Args) -> Result<bool, Error> {
         }
         Some(Command::List { names }) => {
             let selection = Selection::of(all, names)?;
-            let mut outlines: Vec<_> = selection
-                .checks
-                .iter()
-                .map(|check| check.outline())
-                .collect();
-            if !args.no_loom {
-                outlines.extend(
-                    selection
-                        .loom
-                        .iter()
-                        .map(|protocol| loom::outline(protocol)),
-                );
-            }
+            let outline = |check: &Check| {
+                let mut outline = check.outline();
+                if names.contains(&outline.name) {
+                    outline.assumptions = check
+                        .run_within(&args.limits().max_states(GLANCE))
+                        .assumptions;
+                }
+                outline
+            };
+            let mut outlines: Vec<_> = selection.checks.iter().map(outline).collect();
+            let loom = selection.loom.iter().filter(|_| !args.no_loom);
+            outlines.extend(loom.map(|protocol| loom::outline(protocol)));
             selection.sort(&mut outlines);
             print(&if args.json {
                 output::json(&outlines)
             } else {
-                output::list(&outlines)
+                output::list(&outlines, names)
             })?;
             Ok(true)
         }

@@ -19,7 +19,11 @@ pub(crate) fn verdict(report: &Report) -> String {
         _ if !report.ok && !report.complete && !is_broken => "INCOMPLETE".to_owned(),
         _ if !report.ok => "FAILED".to_owned(),
         CheckKind::Model => "holds".to_owned(),
-        CheckKind::Loom => format!("{} passed", properties.count()),
+        CheckKind::Loom => format!(
+            "{} passed, in {} executions",
+            properties.count(),
+            grouped(report.states)
+        ),
         _ => {
             let name = properties.next().map_or("", |property| &property.name);
             format!("breaks \"{name}\", as expected")
@@ -53,21 +57,33 @@ pub(crate) fn summary(reports: &[Report], elapsed: Duration) -> String {
         let (kind, seconds) = (report.kind.to_string(), format!("{:.1}", report.seconds));
         row(&report.name, &kind, &states, &seconds, &verdict(report));
     }
+    let searches = reports
+        .iter()
+        .filter(|report| report.kind != CheckKind::Loom);
     _ = writeln!(
         text,
         "\n{} of {} checks gave the expected result: {} states in {:.1} s.",
         reports.len() - failures.len(),
         reports.len(),
-        grouped(reports.iter().map(|report| report.states).sum()),
+        grouped(searches.map(|report| report.states).sum()),
         elapsed.as_secs_f64(),
     );
-    text + "A pass is exhaustive within the bounds and assumptions that `list` prints, and no further.\n"
+    text + "A pass is exhaustive within the bounds and assumptions that `list NAME` prints, and no further.\n"
 }
 
-pub(crate) fn list(outlines: &[Report]) -> String {
+/// A line for each check, and the details of those that are `named`.
+pub(crate) fn list(outlines: &[Report], named: &[String]) -> String {
     let mut text = String::new();
+    let width = outlines.iter().map(|it| it.name.len()).max().unwrap_or(0);
     for outline in outlines {
-        _ = writeln!(text, "{} ({})", outline.name, outline.kind);
+        let Report {
+            name, kind, about, ..
+        } = outline;
+        if !named.contains(name) {
+            _ = writeln!(text, "{name:width$}  {kind:9}  {about}");
+            continue;
+        }
+        _ = writeln!(text, "{name} ({kind})");
         let mut field = |label: &str, value: &str| {
             if !value.is_empty() {
                 _ = writeln!(text, "  {label:9} {value}");

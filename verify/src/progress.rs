@@ -1,8 +1,9 @@
 //! Progress on standard error: one changing line on a terminal, and plain lines elsewhere.
 
 use std::io::{IsTerminal, stderr};
+use std::time::Duration;
 
-use tenure_models::Report;
+use tenure_models::{Limits, Report};
 
 use crate::output::{grouped, verdict};
 
@@ -25,6 +26,14 @@ impl Progress {
             total,
             done: 0,
             running: Vec::new(),
+        }
+    }
+
+    /// A search's own progress lines would break up the changing one.
+    pub(crate) fn adapt(&self, limits: Limits) -> Limits {
+        match self.on_terminal {
+            true => limits.on_progress(Duration::MAX, |_, _| ()),
+            false => limits,
         }
     }
 

@@ -39,7 +39,8 @@ pub(crate) fn all(
         .chain(checks.into_iter().map(Job::Search))
         .collect();
 
-    let limits = args.limits();
+    let mut progress = Progress::new(selection.len());
+    let limits = progress.adapt(args.limits());
     let (next, failed) = (AtomicUsize::new(0), AtomicBool::new(false));
     let work = |updates: mpsc::Sender<Update>| {
         let perform = |name: String, check: &dyn Fn() -> Report| {
@@ -63,7 +64,6 @@ pub(crate) fn all(
     };
 
     let (sender, updates) = mpsc::channel();
-    let mut progress = Progress::new(selection.len());
     let mut reports = Vec::new();
     thread::scope(|scope| {
         for sender in std::iter::repeat_n(sender, args.jobs().min(jobs.len())) {

@@ -2,12 +2,33 @@
 
 use tenure_models::{Check, Report};
 
+const SUGGESTIONS: usize = 5;
+
 #[derive(Debug, thiserror::Error)]
-#[error("{name:?} is not {wanted}. The valid names are:\n  {}", valid.join("\n  "))]
+#[error("{name:?} is not {wanted}. `list` shows every name, and the nearest are:\n  {}", nearest.join("\n  "))]
 pub(crate) struct UnknownName {
     name: String,
     wanted: &'static str,
-    valid: Vec<String>,
+    nearest: Vec<String>,
+}
+
+impl UnknownName {
+    fn new(name: &str, wanted: &'static str, mut nearest: Vec<String>) -> Self {
+        let typed = name.to_lowercase();
+        // People leave the protocol out, or give a part of a name.
+        nearest.sort_by_cached_key(|valid| {
+            let short = valid.rsplit('/').next().unwrap_or(valid);
+            let distances = [valid, short].map(|valid| strsim::osa_distance(&typed, valid));
+            (!valid.contains(&typed), distances[0].min(distances[1]))
+        });
+        nearest.truncate(SUGGESTIONS);
+        let name = name.to_owned();
+        Self {
+            name,
+            wanted,
+            nearest,
+        }
+    }
 }
 
 pub(crate) struct Selection {
@@ -30,11 +51,7 @@ impl Selection {
             loom.push(protocol.to_owned());
         }
         if let Some(name) = names.iter().find(|name| !order.contains(name)) {
-            return Err(UnknownName {
-                name: name.clone(),
-                wanted: "a protocol or a check",
-                valid: order,
-            });
+            return Err(UnknownName::new(name, "a protocol or a check", order));
         }
         let is_wanted = |protocol: &str, check: &str| {
             names.is_empty() || names.iter().any(|name| name == protocol || name == check)
@@ -64,10 +81,13 @@ impl Selection {
 pub(crate) fn one(mut checks: Vec<Check>, name: &str) -> Result<Check, UnknownName> {
     match checks.iter().position(|check| check.name() == name) {
         Some(place) => Ok(checks.swap_remove(place)),
-        None => Err(UnknownName {
-            name: name.to_owned(),
-            wanted: "a model, an incident or a safeguard",
-            valid: checks.iter().map(|check| check.name().to_owned()).collect(),
-        }),
+        None => {
+            let valid = checks.iter().map(|check| check.name().to_owned()).collect();
+            Err(UnknownName::new(
+                name,
+                "a model, an incident or a safeguard",
+                valid,
+            ))
+        }
     }
 }

@@ -64,31 +64,43 @@ fn a_run_past_the_cap_is_incomplete_and_fails() {
 }
 
 #[test]
-fn an_unknown_name_is_a_wrong_call_that_gets_the_valid_names() {
-    for arguments in [
-        &["infromer"][..],
-        &["list", "x"],
-        &["explain", "informer"],
-        &["explore", "x"],
+fn an_unknown_name_is_a_wrong_call_that_gets_the_nearest_few() {
+    for (arguments, nearest) in [
+        (&["infromer"][..], "informer"),
+        (&["list", "stale-tombstone"], INCIDENT),
+        (&["explain", "informer/stale-tombstnoe"], INCIDENT),
+        (&["explore", "Stale-Tomb"], INCIDENT),
     ] {
         let (status, stdout, stderr) = run(arguments);
         assert_eq!((status, stdout.as_str()), (2, ""), "{arguments:?}");
-        assert!(stderr.contains(INCIDENT), "{stderr}");
+        let suggested: Vec<_> = stderr.lines().skip(1).map(str::trim).collect();
+        assert!(suggested[0] == nearest && suggested.len() == 5, "{stderr}");
     }
     assert_eq!(run(&["--no-such-flag"]).0, 2);
 }
 
 #[test]
-fn list_shows_bounds_and_properties() {
-    let (status, stdout, _) = run(&["list", "informer"]);
+fn list_gives_a_line_for_each_check() {
+    let (status, stdout, _) = run(&["list"]);
+    let names = stdout.lines().map(|line| line.split(' ').next().unwrap());
+    let all = checks(&run(&["list", "--json"]).1);
+    assert!(
+        names.eq(all.iter().map(|check| check["name"].as_str().unwrap())),
+        "{stdout}"
+    );
+    assert!(status == 0 && stdout.contains(INCIDENT) && stdout.contains("informer/loom"));
+}
+
+#[test]
+fn list_gives_the_details_of_a_named_check_and_every_assumption_of_its_story() {
+    let (status, stdout, _) = run(&["list", INCIDENT]);
     assert_eq!(status, 0);
-    for text in [
-        INCIDENT,
-        "  bounds ",
-        "  liveness  no ghost: ",
-        "  witness ",
-        "informer/loom",
-    ] {
+    let story = run(&["explain", INCIDENT]).1;
+    let assumptions = story
+        .lines()
+        .filter_map(|line| line.strip_prefix("Assuming: "));
+    let assumptions = assumptions.filter_map(|line| line.split(" (to: ").next());
+    for text in assumptions.chain(["  bounds ", "  breaks    newest tombstone: ", "  control "]) {
         assert!(stdout.contains(text), "{text} is not in {stdout}");
     }
 }

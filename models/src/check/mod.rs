@@ -162,6 +162,10 @@ impl Check {
     }
 
     fn search(&self, limits: &Limits, controls: &[Control]) -> Report {
+        let limits = &Limits {
+            check: self.name.clone(),
+            ..limits.clone()
+        };
         let mut report = self.outline();
         let mut found = self.subject.examine(self.breaks, limits);
         let mut narrowings = std::mem::take(&mut found.narrowings);

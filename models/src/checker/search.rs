@@ -6,6 +6,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
 
 use stateright::{Checker, Model, Property};
 
@@ -96,6 +97,7 @@ struct Record<M: FairModel> {
     satisfied: Vec<Vec<bool>>,
     cut: Option<Cut<M::Action>>,
     panic: Option<(String, Node)>,
+    last_progress: Instant,
 }
 
 impl<M: FairModel> Default for Record<M> {
@@ -107,6 +109,7 @@ impl<M: FairModel> Default for Record<M> {
             satisfied: Vec::new(),
             cut: None,
             panic: None,
+            last_progress: Instant::now(),
         }
     }
 }
@@ -217,6 +220,10 @@ impl<M: FairModel> Model for Recorder<M> {
             }
         }
         self.limits.visited.fetch_add(1, Relaxed);
+        if node % 256 == 0 && record.last_progress.elapsed() >= self.limits.progress_interval {
+            (self.limits.on_progress)(&self.limits.check, record.states.len());
+            record.last_progress = Instant::now();
+        }
         self.model.actions(state, actions);
     }
 
