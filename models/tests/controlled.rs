@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use tenure::backend::{Kind, Patch, Preconditions, Propagation};
 use tenure::controller::{Document, Input, Outcome, Request};
-use tenure::machine::{Machine, Time, Visit, Visitor};
+use tenure::machine::{Machine, Time, Visit};
 use tenure::{Key, Object, Uid};
 use tenure_models::{Bounds, Check, Controlled, Fault, Property, Report, TICK, Value, World};
 
@@ -26,7 +26,7 @@ fn one_job<M: Machine<Input = Input, Effect = Request> + Value>(machine: M) -> C
 }
 
 /// Deletes the first Job that it sees, two ticks later.
-#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Visit)]
 struct Reaper {
     checks_uid: bool,
     seen: Option<(Uid, Time)>,
@@ -49,12 +49,6 @@ impl Machine for Reaper {
             }
             _ => {}
         }
-    }
-}
-
-impl Visit for Reaper {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.seen.visit(visitor);
     }
 }
 

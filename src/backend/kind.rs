@@ -3,9 +3,10 @@ use std::sync::Arc;
 
 use super::{Error, ErrorKind};
 use crate::Key;
+use crate::machine::Visit;
 
 /// A kind of object that a server serves. It prints as `apps/v1/Deployment`.
-#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
+#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd, Visit)]
 pub struct Kind {
     api_version: Arc<str>,
     name: Arc<str>,

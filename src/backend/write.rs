@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{Error, ErrorKind, Source};
-use crate::machine::{Visit, Visitor};
+use crate::machine::Visit;
 use crate::{Key, Object, OwnerReference, Uid, Version};
 
 /// A collection whose objects can be read consistently, and written.
@@ -40,7 +40,7 @@ pub trait Api: Source {
 }
 
 /// What must be true of an object for a write to land. The default is unconditional.
-#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Visit)]
 #[non_exhaustive]
 pub struct Preconditions {
     /// The object must have this UID.
@@ -80,13 +80,6 @@ impl Preconditions {
             return Err(Error::new(ErrorKind::Invalid, message));
         }
         Ok(())
-    }
-}
-
-impl Visit for Preconditions {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.uid.visit(visitor);
-        self.version.visit(visitor);
     }
 }
 

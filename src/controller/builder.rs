@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
+
+use educe::Educe;
 
 use super::driver::Driver;
 use super::endpoint::Endpoint;
@@ -40,10 +41,14 @@ impl Controller {
 
 /// Sets up a [`Controller`].
 #[must_use = "call `start`"]
+#[derive(Educe)]
+#[educe(Debug(bound(false)))]
 pub struct ControllerBuilder<M> {
+    #[educe(Debug(ignore))]
     machine: M,
     config: Config,
     /// Each with whether it is watched.
+    #[educe(Debug(ignore))]
     kinds: Vec<(Kind, Box<dyn Endpoint>, bool)>,
 }
 
@@ -90,13 +95,5 @@ impl<M: Machine<Input = Input, Effect = Request> + Clone + Send + 'static> Contr
         let span = tracing::info_span!("controller", machine = std::any::type_name::<M>());
         let task = Arc::new(Task::spawn(span, |stop| driver.run(self.machine, stop))?);
         Ok(Controller { task })
-    }
-}
-
-impl<M> fmt::Debug for ControllerBuilder<M> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("ControllerBuilder")
-            .field("config", &self.config))
-        .finish_non_exhaustive()
     }
 }

@@ -39,7 +39,7 @@ pub enum Input {
 }
 
 /// What a controller's machine asks for. Each is sent once.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 #[non_exhaustive]
 pub enum Request {
     /// Reads an object from the server, never from a cache.
@@ -47,15 +47,15 @@ pub enum Request {
     /// Creates an object.
     Create(Kind, Document),
     /// Changes some fields of an object.
-    Patch(Kind, Key, Preconditions, Patch),
+    Patch(Kind, Key, Preconditions, #[visit(skip)] Patch),
     /// Deletes an object. One with finalizers stays, marked as deleting.
-    Delete(Kind, Key, Preconditions, Propagation),
+    Delete(Kind, Key, Preconditions, #[visit(skip)] Propagation),
     /// Sends nothing, and is answered at this time or later: a reminder to look at an object.
     Requeue(Kind, Key, Time),
 }
 
 /// How a [`Request`] ended.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 #[non_exhaustive]
 pub enum Outcome {
     /// The object as it was read, created or patched.
@@ -89,26 +89,5 @@ impl Visit for Document {
     fn visit(&mut self, visitor: &mut dyn Visitor) {
         self.metadata.uid.visit(visitor);
         self.metadata.resource_version.visit(visitor);
-    }
-}
-
-impl Visit for Request {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        match self {
-            Self::Get(..) => {}
-            Self::Create(_, object) => object.visit(visitor),
-            Self::Patch(_, _, preconditions, _) | Self::Delete(_, _, preconditions, _) => {
-                preconditions.visit(visitor);
-            }
-            Self::Requeue(_, _, time) => time.visit(visitor),
-        }
-    }
-}
-
-impl Visit for Outcome {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        if let Self::Object(object) = self {
-            object.visit(visitor);
-        }
     }
 }

@@ -3,8 +3,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::machine::Visit;
+
 /// Where an object lives among those of its kind. It prints as `namespace/name`, or as `name`.
-#[derive(Clone, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize)]
+#[derive(Clone, Deserialize, Eq, Hash, Ord, PartialEq, PartialOrd, Serialize, Visit)]
 pub struct Key {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     namespace: Option<Arc<str>>,

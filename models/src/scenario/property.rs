@@ -1,6 +1,8 @@
 use std::fmt;
 use std::sync::Arc;
 
+use educe::Educe;
+
 use crate::checker::{Goal, Shape};
 use crate::{Scenario, World};
 
@@ -10,6 +12,8 @@ pub(crate) type Condition<S> = Arc<dyn Fn(&World<S>) -> bool + Send + Sync>;
 ///
 /// Liveness is checked under weak fairness: a [fair](crate::Steps::fair) step that stays possible
 /// is taken, requests are answered, and time passes. No fault ever has to happen.
+#[derive(Educe)]
+#[educe(Clone(bound(false)))]
 pub struct Property<S: Scenario> {
     /// The property itself, and then its witnesses.
     pub(crate) goals: Vec<(Goal, Condition<S>)>,
@@ -75,13 +79,6 @@ impl<S: Scenario> Property<S> {
         Self {
             goals: vec![(Goal::new(name, shape), condition)],
         }
-    }
-}
-
-impl<S: Scenario> Clone for Property<S> {
-    fn clone(&self) -> Self {
-        let goals = self.goals.clone();
-        Self { goals }
     }
 }
 

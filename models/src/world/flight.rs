@@ -1,18 +1,22 @@
-use std::fmt;
 use std::hash::{Hash, Hasher};
 
-use tenure::machine::{Visit, Visitor};
+use educe::Educe;
+use tenure::machine::Visit;
 
 use crate::{Actor, Scenario};
 
 /// A request that is under way.
+#[derive(Educe, Visit)]
+#[educe(Clone(bound(false)), Debug(bound(false)))]
+#[visit(bound = "")]
 pub struct Flight<S: Scenario> {
+    #[visit(skip)]
     pub(super) actor: Actor,
     pub(super) call: S::Call,
     pub(super) stage: Stage<S::Reply>,
 }
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub(super) enum Stage<Reply> {
     Sent,
     Answered(Reply),
@@ -63,12 +67,6 @@ impl<S: Scenario> Flight<S> {
     }
 }
 
-impl<S: Scenario> Clone for Flight<S> {
-    fn clone(&self) -> Self {
-        Self::new(self.actor, self.call.clone(), self.stage.clone())
-    }
-}
-
 impl<S: Scenario> PartialEq for Flight<S> {
     fn eq(&self, other: &Self) -> bool {
         self.identity() == other.identity()
@@ -78,20 +76,5 @@ impl<S: Scenario> PartialEq for Flight<S> {
 impl<S: Scenario> Hash for Flight<S> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         self.identity().hash(hasher);
-    }
-}
-
-impl<S: Scenario> fmt::Debug for Flight<S> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.identity().fmt(f)
-    }
-}
-
-impl<S: Scenario> Visit for Flight<S> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.call.visit(visitor);
-        if let Stage::Answered(reply) = &mut self.stage {
-            reply.visit(visitor);
-        }
     }
 }

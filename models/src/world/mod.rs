@@ -9,11 +9,11 @@ mod narrowing;
 mod renumber;
 mod transition;
 
-use std::fmt;
 use std::hash::{Hash, Hasher};
 use std::time::Duration;
 
-use tenure::machine::{Time, Visit, Visitor};
+use educe::Educe;
+use tenure::machine::{Time, Visit};
 
 pub use flight::Flight;
 use flight::Stage;
@@ -32,6 +32,9 @@ pub const NOW: Time = Time::UNIX_EPOCH;
 pub const TICK: Duration = Duration::from_secs(1);
 
 /// One state of a [`Scenario`], with the requests that are under way.
+#[derive(Educe, Visit)]
+#[educe(Clone(bound(false)), Debug(bound(false)))]
+#[visit(bound = "")]
 pub struct World<S: Scenario> {
     /// The scenario's own part.
     pub state: S::State,
@@ -40,7 +43,13 @@ pub struct World<S: Scenario> {
     user_actions_left: u8,
     marks: Vec<&'static str>,
     /// Present only while a story is told, and no part of the state.
+    #[educe(Clone(method(none)), Debug(ignore))]
+    #[visit(skip)]
     remarks: Option<Vec<Remark<S::Call>>>,
+}
+
+fn none<T>(_: &Option<T>) -> Option<T> {
+    None
 }
 
 impl<S: Scenario> World<S> {
@@ -118,19 +127,6 @@ impl<S: Scenario> World<S> {
     }
 }
 
-impl<S: Scenario> Clone for World<S> {
-    fn clone(&self) -> Self {
-        Self {
-            state: self.state.clone(),
-            flights: self.flights.clone(),
-            faults_left: self.faults_left,
-            user_actions_left: self.user_actions_left,
-            marks: self.marks.clone(),
-            remarks: None,
-        }
-    }
-}
-
 impl<S: Scenario> PartialEq for World<S> {
     fn eq(&self, other: &Self) -> bool {
         self.identity() == other.identity()
@@ -140,21 +136,5 @@ impl<S: Scenario> PartialEq for World<S> {
 impl<S: Scenario> Hash for World<S> {
     fn hash<H: Hasher>(&self, hasher: &mut H) {
         self.identity().hash(hasher);
-    }
-}
-
-impl<S: Scenario> fmt::Debug for World<S> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("World")
-            .field("state", &self.state)
-            .field("flights", &self.flights)
-            .finish_non_exhaustive()
-    }
-}
-
-impl<S: Scenario> Visit for World<S> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.state.visit(visitor);
-        self.flights.visit(visitor);
     }
 }
