@@ -75,3 +75,7 @@ pub use error::Error;
 pub use guard::{Batch, Guard};
 pub use locker::{Locker, LockerBuilder};
 pub use report::{Entry, Outcome, Reason, Report};
+
+#[cfg(all(doctest, feature = "etcd"))]
+#[doc = include_str!("../../docs/locks.md")]
+struct Manual;
