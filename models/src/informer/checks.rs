@@ -2,10 +2,11 @@
 
 use tenure::machine::Series;
 
-use super::spec::*;
-use super::upstream::{DeltaFifo, Release, Writer};
-use super::world::{Ending, Informer, Laws, Lists, Pace, Pipeline, Rule, SOUND};
-use super::{weaken, words};
+use super::spec::{Trouble::*, *};
+use super::upstream::{DeltaFifo, Release::*, Writer};
+use super::weaken::*;
+use super::words;
+use super::world::{Ending::*, Informer, Laws, Lists, Pace, Pipeline, Rule, SOUND};
 use crate::{Bounds, Check, Depth, Fault, Numbering};
 
 /// The first four hold across a restore of etcd too.
@@ -53,6 +54,10 @@ const fn lists(paged: bool, unpaged: bool, streamed: bool) -> Lists {
 
 const OLD_SERVER: Lists = lists(true, true, false);
 const NEW_SERVER: Lists = lists(true, true, true);
+const ONLY_PAGED: Lists = lists(true, false, false);
+const ONLY_UNPAGED: Lists = lists(false, true, false);
+const ONLY_STREAMED: Lists = lists(false, false, true);
+const NO_WAY: Lists = lists(false, false, false);
 
 impl Setup {
     /// Two keys, one compaction, and nobody slow.
@@ -60,7 +65,7 @@ impl Setup {
         keys: 2,
         changes: 2,
         faults: 1,
-        troubles: &[Trouble::Compaction],
+        troubles: &[Compaction],
         slow_queue: false,
         subscribers: &[Pace::Prompt],
         servers: &[OLD_SERVER],
@@ -68,7 +73,7 @@ impl Setup {
         unreadable: false,
     };
 
-    const fn troubled(troubles: &'static [Trouble]) -> Self {
+    const fn with(troubles: &'static [Trouble]) -> Self {
         Self {
             troubles,
             ..Self::PLAIN
@@ -80,11 +85,11 @@ impl Setup {
     }
 
     pub(super) fn has_bad_events(&self) -> bool {
-        (self.troubles.iter()).any(|it| matches!(it, Trouble::BadEvent(_)))
+        (self.troubles.iter()).any(|it| matches!(it, BadEvent(_)))
     }
 
     pub(super) fn bounds(&self) -> Bounds {
-        let cuts = self.troubles.contains(&Trouble::Cut);
+        let cuts = self.troubles.contains(&Cut);
         let kinds: &[Fault] = if cuts { &[Fault::Timeout] } else { &[] };
         let paces = self.subscribers.iter().map(|pace| match pace {
             Pace::Prompt => "a prompt subscriber",
@@ -108,7 +113,7 @@ impl Setup {
             let troubles = troubles.collect::<Vec<_>>().join(", ");
             bounds = bounds.size(format!("faults among: {troubles}"));
         }
-        if self.troubles.contains(&Trouble::Restore) {
+        if self.troubles.contains(&Restore) {
             // A restored server issues its old numbers again, which renumbering would hide.
             bounds = (bounds.numbering(Series::Version, Numbering::Keep))
                 .numbering(Series::Uid, Numbering::Keep);
@@ -119,7 +124,7 @@ impl Setup {
 
 fn model(name: &str, setup: Setup) -> Check {
     let mut informer = Informer::ours(setup);
-    if setup.troubles.contains(&Trouble::Restore) {
+    if setup.troubles.contains(&Restore) {
         informer.rules = &informer.rules[..4];
     } else if setup.subscribers == [Pace::Prompt] {
         // The last rule is about backlogs, and nothing waits in this one's.
@@ -132,7 +137,7 @@ pub(crate) fn checks(depth: Depth) -> Vec<Check> {
     let relist = Setup {
         changes: depth.pick(3, 4),
         faults: 2,
-        troubles: &[Trouble::Compaction, Trouble::Cut],
+        troubles: &[Compaction, Cut],
         slow_queue: true,
         ..Setup::PLAIN
     };
@@ -140,13 +145,13 @@ pub(crate) fn checks(depth: Depth) -> Vec<Check> {
         keys: depth.pick(2, 3),
         changes: 3,
         faults: 2,
-        troubles: &[Trouble::Compaction, Trouble::Resync],
+        troubles: &[Compaction, Resync],
         subscribers: &[Pace::Slow],
         ..Setup::PLAIN
     };
     let late = Setup {
         faults: depth.pick(1, 2),
-        troubles: &[Trouble::Compaction, Trouble::Resync],
+        troubles: &[Compaction, Resync],
         slow_queue: true,
         subscribers: &[Pace::Late],
         ..Setup::PLAIN
@@ -160,13 +165,7 @@ pub(crate) fn checks(depth: Depth) -> Vec<Check> {
         keys: depth.pick(2, 3),
         changes: 3,
         faults: depth.pick(2, 3),
-        troubles: &[
-            Trouble::Compaction,
-            Trouble::Cut,
-            Trouble::DeadConnection,
-            Trouble::Denial,
-            Trouble::EarlyEnd,
-        ],
+        troubles: &[Compaction, Cut, DeadConnection, Denial, EarlyEnd],
         servers: &[OLD_SERVER, NEW_SERVER],
         streaming: true,
         ..Setup::PLAIN
@@ -180,32 +179,26 @@ pub(crate) fn checks(depth: Depth) -> Vec<Check> {
     let restore = Setup {
         changes: 3,
         faults: 2,
-        troubles: &[Trouble::Restore, Trouble::Compaction],
+        troubles: &[Restore, Compaction],
         slow_queue: depth.pick(false, true),
         ..Setup::PLAIN
     };
     let slow_pages = Setup {
         changes: depth.pick(2, 3),
         faults: 2,
-        troubles: &[Trouble::Compaction, Trouble::Cut],
-        servers: const {
-            &[
-                lists(false, true, false),
-                lists(false, false, true),
-                lists(true, false, false),
-            ]
-        },
+        troubles: &[Compaction, Cut],
+        servers: &[ONLY_PAGED, ONLY_UNPAGED, ONLY_STREAMED],
         ..Setup::PLAIN
     };
     let bad_event = Setup {
         changes: depth.pick(2, 3),
         faults: 2,
         troubles: &[
-            Trouble::BadEvent(Ending::InternalError),
-            Trouble::BadEvent(Ending::BrokenConnection),
-            Trouble::BadEvent(Ending::CleanEnd),
-            Trouble::Compaction,
-            Trouble::Cut,
+            BadEvent(InternalError),
+            BadEvent(BrokenConnection),
+            BadEvent(CleanEnd),
+            Compaction,
+            Cut,
         ],
         ..Setup::PLAIN
     };
@@ -231,12 +224,9 @@ pub(crate) fn checks(depth: Depth) -> Vec<Check> {
              ends up equal to the server.",
         ),
     ];
-    checks.extend(incidents());
-    checks.extend(
-        [of_lists(), of_watches(), of_restores(), of_subscribers()]
-            .into_iter()
-            .flatten(),
-    );
+    for more in [incidents, of_lists, of_watches, of_restores, of_subscribers] {
+        checks.extend(more());
+    }
     checks
 }
 
@@ -259,7 +249,7 @@ fn incidents() -> Vec<Check> {
     let client_go = |release| Pipeline::ClientGo(DeltaFifo::new(release));
     let kube_rs = || Pipeline::KubeRs(Writer::default());
     vec![
-        incident("ghost-in-queue", client_go(Release::V1_26), NO_GHOST)
+        incident("ghost-in-queue", client_go(V1_26), NO_GHOST)
             .about(
                 "client-go 1.26 looks for vanished keys in the store alone, so it misses an \
                  object whose add still waits in the queue (kubernetes/kubernetes#115658).",
@@ -268,24 +258,18 @@ fn incidents() -> Vec<Check> {
                 "The queue remembers every key that it has received, popped or not, and compares \
                  a list with that.",
             ),
-        incident(
-            "stale-tombstone",
-            client_go(Release::V1_26),
-            NEWEST_TOMBSTONE,
-        )
-        .about("client-go 1.26 takes a tombstone from the store, though the queue has newer.")
-        .prevented_by("A tombstone comes from the queue's record of the newest state received."),
-        incident(
-            "transform-on-pop",
-            client_go(Release::FirstFix),
-            TRANSFORM_ONCE,
-        )
-        .about(
-            "The first fix takes tombstones from the queue, where objects have not been \
+        incident("stale-tombstone", client_go(V1_26), NEWEST_TOMBSTONE)
+            .about("client-go 1.26 takes a tombstone from the store, though the queue has newer.")
+            .prevented_by(
+                "A tombstone comes from the queue's record of the newest state received.",
+            ),
+        incident("transform-on-pop", client_go(FirstFix), TRANSFORM_ONCE)
+            .about(
+                "The first fix takes tombstones from the queue, where objects have not been \
                  transformed yet.",
-        )
-        .prevented_by("The transform runs as an object enters the queue, and nowhere else."),
-        incident("recreate-as-update", client_go(Release::Today), WELL_FORMED)
+            )
+            .prevented_by("The transform runs as an object enters the queue, and nowhere else."),
+        incident("recreate-as-update", client_go(Today), WELL_FORMED)
             .about("client-go ignores the UID, so a name reused in a gap arrives as an update.")
             .prevented_by("A new UID under a known name is a delete and then an add."),
         incident("silent-relist", kube_rs(), NO_GHOST)
@@ -316,10 +300,10 @@ fn unassumed(name: &str, setup: Setup, breaks: Rule) -> Check {
 
 fn of_lists() -> Vec<Check> {
     let plain = Setup::PLAIN;
-    let denied = Setup::troubled(&[Trouble::Denial]);
+    let denied = Setup::with(&[Denial]);
     let cut = Setup {
         faults: 2,
-        ..Setup::troubled(&[Trouble::Denial, Trouble::Cut])
+        ..Setup::with(&[Denial, Cut])
     };
     let streaming = Setup {
         servers: &[OLD_SERVER, NEW_SERVER],
@@ -332,26 +316,16 @@ fn of_lists() -> Vec<Check> {
     };
     let on = |servers| Setup { servers, ..plain };
     vec![
-        safeguard(
-            "list-at-zero",
-            denied,
-            weaken::LIST_AT_ZERO,
-            NEVER_BACKWARDS,
-        )
-        .about("A list is served from a cache of any age, as one at version 0 is.")
-        .prevented_by("Every list is consistent: the reflector cannot ask for another kind."),
-        safeguard(
-            "replacement-token",
-            plain,
-            weaken::REPLACEMENT_TOKEN,
-            NO_GHOST,
-        )
-        .about("An expired list goes on with the server's replacement token.")
-        .prevented_by("A list whose token has expired starts again."),
+        safeguard("list-at-zero", denied, LIST_AT_ZERO, NEVER_BACKWARDS)
+            .about("A list is served from a cache of any age, as one at version 0 is.")
+            .prevented_by("Every list is consistent: the reflector cannot ask for another kind."),
+        safeguard("replacement-token", plain, REPLACEMENT_TOKEN, NO_GHOST)
+            .about("An expired list goes on with the server's replacement token.")
+            .prevented_by("A list whose token has expired starts again."),
         safeguard(
             "broken-list-as-whole",
             cut,
-            weaken::BROKEN_LIST_IS_WHOLE,
+            BROKEN_LIST_IS_WHOLE,
             WHOLE_LISTS,
         )
         .about("A list that fails after its first page counts as whole.")
@@ -359,18 +333,18 @@ fn of_lists() -> Vec<Check> {
         safeguard(
             "any-bookmark-ends-list",
             streaming,
-            weaken::ANY_BOOKMARK_ENDS_LIST,
+            ANY_BOOKMARK_ENDS_LIST,
             WHOLE_LISTS,
         )
         .about("Any bookmark ends a streaming list.")
         .prevented_by("Only the bookmark annotated `k8s.io/initial-events-end` does."),
-        safeguard("no-fallback", streaming, weaken::NO_FALLBACK, NO_GHOST)
+        safeguard("no-fallback", streaming, NO_FALLBACK, NO_GHOST)
             .about("A streaming list that the server refuses is asked for again.")
             .prevented_by("A refusal makes the reflector page its lists from then on."),
         safeguard(
             "skip-undecodable",
             unreadable,
-            weaken::SKIP_UNDECODABLE,
+            SKIP_UNDECODABLE,
             NO_FALSE_DELETE,
         )
         .about("An object that cannot be decoded is left out of its page.")
@@ -378,93 +352,65 @@ fn of_lists() -> Vec<Check> {
         safeguard(
             "undecodable-namesake",
             unreadable,
-            weaken::IGNORE_UNDECODABLE_UID,
+            IGNORE_UNDECODABLE_UID,
             NO_GHOST,
         )
         .about("An object that cannot be decoded is taken for the one that had its name.")
         .prevented_by("A report under another UID yields a delete of the cached object."),
         safeguard(
             "always-paged",
-            on(const { &[lists(false, true, false)] }),
-            weaken::ALWAYS_PAGED,
+            on(&[ONLY_UNPAGED]),
+            ALWAYS_PAGED,
             CATCHES_UP,
         )
         .about("Pages outlast the history, and every list is paged (kubernetes#98541).")
         .prevented_by("After two expired lists the reflector asks for one reply, or a stream."),
-        unassumed(
-            "no-way-to-list",
-            on(const { &[lists(false, false, false)] }),
-            CATCHES_UP,
-        )
-        .about("Pages outlast the history, one reply times out, and streaming is refused.")
-        .prevented_by("Nothing in the informer, which tries each in turn. Narrow the list."),
+        unassumed("no-way-to-list", on(&[NO_WAY]), CATCHES_UP)
+            .about("Pages outlast the history, one reply times out, and streaming is refused.")
+            .prevented_by("Nothing in the informer, which tries each in turn. Narrow the list."),
     ]
 }
 
 fn of_watches() -> Vec<Check> {
     let plain = Setup::PLAIN;
-    let stalled = Setup::troubled(&[Trouble::BadEvent(Ending::InternalError)]);
-    let dead = Setup::troubled(&[Trouble::DeadConnection]);
+    let stalled = Setup::with(&[BadEvent(InternalError)]);
+    let dead = Setup::with(&[DeadConnection]);
     vec![
         safeguard(
             "resume-from-item",
-            Setup::troubled(&[]),
-            weaken::RESUME_FROM_ITEM,
+            Setup::with(&[]),
+            RESUME_FROM_ITEM,
             NEVER_BACKWARDS,
         )
         .about("The watch starts from the version of the list's last item.")
         .prevented_by("It starts from the version of the list itself."),
-        safeguard(
-            "retry-expired",
-            plain,
-            weaken::RETRY_REFUSED_WATCH,
-            NO_GHOST,
-        )
-        .about("A 410 is retried like any other failure.")
-        .prevented_by("A 410, as a status or as an event, makes the reflector list again."),
-        safeguard(
-            "retry-stalled",
-            stalled,
-            weaken::RETRY_STALLED_WATCH,
-            NO_GHOST,
-        )
-        .about("A watch that fails at the same event each time is resumed for ever.")
-        .prevented_by("After three watches stall at one version, the reflector lists again."),
-        safeguard("no-deadline", dead, weaken::NO_DEADLINE, NO_GHOST)
+        safeguard("retry-expired", plain, RETRY_REFUSED_WATCH, NO_GHOST)
+            .about("A 410 is retried like any other failure.")
+            .prevented_by("A 410, as a status or as an event, makes the reflector list again."),
+        safeguard("retry-stalled", stalled, RETRY_STALLED_WATCH, NO_GHOST)
+            .about("A watch that fails at the same event each time is resumed for ever.")
+            .prevented_by("After three watches stall at one version, the reflector lists again."),
+        safeguard("no-deadline", dead, NO_DEADLINE, NO_GHOST)
             .about("The client leaves the watch's timeout to the server.")
             .prevented_by("The driver gives every list and watch a deadline of its own."),
-        unassumed(
-            "lossy-watch",
-            Setup::troubled(&[Trouble::LostEvent]),
-            NO_GHOST,
-        )
-        .about("The server leaves a change out of a watch, and reports no error.")
-        .prevented_by("Nothing in the informer: it is assumed that a watch is complete."),
+        unassumed("lossy-watch", Setup::with(&[LostEvent]), NO_GHOST)
+            .about("The server leaves a change out of a watch, and reports no error.")
+            .prevented_by("Nothing in the informer: it is assumed that a watch is complete."),
     ]
 }
 
 fn of_restores() -> Vec<Check> {
-    let restore = Setup::troubled(&[Trouble::Restore]);
+    let restore = Setup::with(&[Restore]);
     vec![
-        safeguard(
-            "retry-too-large",
-            restore,
-            weaken::RETRY_REFUSED_WATCH,
-            NO_GHOST,
-        )
-        .about("A version that is ahead of a restored server is retried.")
-        .prevented_by("It makes the reflector list again, with no version."),
-        safeguard(
-            "unnoticed-restore",
-            restore,
-            weaken::UNNOTICED_RESTORE,
-            NO_GHOST,
-        )
-        .about("A restored server issues its old versions again before the informer notices.")
-        .prevented_by(
-            "Nothing in the informer. Restore etcd with `--bump-revision` and \
+        safeguard("retry-too-large", restore, RETRY_REFUSED_WATCH, NO_GHOST)
+            .about("A version that is ahead of a restored server is retried.")
+            .prevented_by("It makes the reflector list again, with no version."),
+        safeguard("unnoticed-restore", restore, UNNOTICED_RESTORE, NO_GHOST)
+            .about("A restored server issues its old versions again before the informer notices.")
+            .prevented_by(
+                "Nothing in the informer. Restore etcd with `--bump-revision` and \
                  `--mark-compacted`, or restart the controllers.",
-        ),
+            ),
         unassumed("restore-goes-back", restore, NEVER_BACKWARDS)
             .about("Versions are expected to grow across a restore of etcd.")
             .prevented_by("Nothing, by design: a consistent list is the truth."),
@@ -475,22 +421,17 @@ fn of_subscribers() -> Vec<Check> {
     let paced = |subscribers| Setup {
         subscribers,
         faults: 0,
-        ..Setup::troubled(&[])
+        ..Setup::with(&[])
     };
     let (late, slow) = (paced(&[Pace::Late]), paced(&[Pace::Slow]));
     vec![
-        safeguard(
-            "join-after-replay",
-            late,
-            weaken::JOIN_AFTER_REPLAY,
-            NO_GHOST,
-        )
-        .about("A late subscriber copies the store, and only then starts to get news.")
-        .prevented_by("Both happen under the lock that a change holds until it is delivered."),
+        safeguard("join-after-replay", late, JOIN_AFTER_REPLAY, NO_GHOST)
+            .about("A late subscriber copies the store, and only then starts to get news.")
+            .prevented_by("Both happen under the lock that a change holds until it is delivered."),
         safeguard(
             "synced-skips-backlog",
             slow,
-            weaken::SYNCED_SKIPS_BACKLOG,
+            SYNCED_SKIPS_BACKLOG,
             SYNCED_DELIVERED,
         )
         .about("A subscriber is told `synced` as soon as the store has synced.")
