@@ -70,3 +70,7 @@ pub use event::Event;
 pub use handle::{Informer, Subscription};
 #[cfg(feature = "kube")]
 pub use triggers::Triggers;
+
+#[cfg(all(doctest, feature = "kube"))]
+#[doc = include_str!("../../docs/informer.md")]
+struct Manual;

@@ -4,7 +4,6 @@ mod checks;
 mod spec;
 mod upstream;
 mod weaken;
-mod witnesses;
 mod words;
 mod world;
 

@@ -1,12 +1,20 @@
-//! # What an informer must do
+//! What an informer must do.
 //!
-//! A **user** creates, updates, deletes and recreates objects on the **API server**. The
-//! **informer** lists them and then watches. Its watch may lag, break, or fall behind the server's
-//! history, and then it lists again. What it receives waits in a queue, goes into a store, and
-//! then waits in each **subscriber**'s backlog. Any of these may be slow, and a subscriber may join
-//! at any moment. The reflector, its wire translation, the queue, the store and the backlogs are
-//! the production code. Each [`Rule`] below must hold under every order of the [`Step`]s. Across a
-//! restore of etcd, only the first four do.
+//! A **user** creates, updates, deletes and recreates objects on the **API server**. The informer's
+//! **reflector** lists them and then watches. Its watch may lag, break, or fall behind the server's
+//! history, and then it lists again. What it receives waits in a **queue**, goes through the user's
+//! **transform** into the **store**, and then waits in each **subscriber**'s **backlog**. Any of
+//! these may be slow, and a subscriber may join at any moment. All are the production code.
+//!
+//! An `Object` is a key, a UID and a version. It is **unreadable**, or not `is_sound`, if it fails
+//! the decoder or the transform. For a key, `stored` gives what the store holds, and `reported` what
+//! it knows to be unreadable. A **tombstone** is the object in a delete, which is **inferred** if
+//! only a list revealed it. A notice's `subject` is the newest object in it. A request `has_place`
+//! if it can resume where it broke off. A watch **stalls** if it opens and soon fails.
+//!
+//! Each [`Rule`] holds under every order of the [`Step`]s: `Always`, `AtEach` [`Event`], or
+//! `InTheEnd` and from then on. Across a restore of etcd, only the first four do. `checks.rs` gives
+//! each world its sizes and its [`Trouble`]s, which are the faults.
 
 use smallvec::SmallVec;
 use tenure::Version;
@@ -15,8 +23,7 @@ use tenure::informer::machine::{Change::Updated, Tombstone};
 use tenure::machine::Visit;
 
 use super::world::Holds::{Always, AtEach, InTheEnd};
-use super::world::object::*;
-use super::world::{Ending, Lists, Pace, Pipeline, Rule, Watch};
+use super::world::{Ending, Lists, Pace, Pipeline, Rule, Watch, object::*};
 
 /// `weaken.rs` shows what fails without each of the first four.
 pub const ASSUMPTIONS: [&str; 5] = [
@@ -49,6 +56,7 @@ pub struct State {
 
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Visit)]
 pub struct Subscriber {
+    /// Prompt, slow, or late and slow.
     pub pace: Pace,
     pub joined: bool,
     pub backlog: Backlog,
@@ -76,39 +84,35 @@ pub struct Record {
 /// What can happen, beside the server's answer to a list. The user's steps and the troubles each
 /// have a budget. `Receive`, `Deadline`, `Work` and `Read` must happen if they stay possible.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[rustfmt::skip]
 pub enum Step {
-    /// The user creates or updates the object of a key, perhaps so that it cannot be read.
-    Write(u8, Quality),
-    Delete(u8),
-    Recreate(u8, Quality),
+    /// The user changes the object of a key. `Quality` says whether the result can be read.
+    Write(u8, Quality), Delete(u8), Recreate(u8, Quality),
     /// The watch brings its next event or its error, or a bookmark, or ends at its timeout.
-    Receive,
-    Bookmark,
-    End,
+    Receive, Bookmark, End,
     /// The informer gives up on a silent watch.
     Deadline,
-    /// The oldest delta goes from the queue to the store.
+    /// The oldest change goes from the queue to the store.
     Work,
-    Join(usize),
-    Read(usize),
+    /// A subscriber joins, or takes the next notice from its backlog.
+    Join(usize), Read(usize),
     Trouble(Trouble),
 }
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[rustfmt::skip]
 pub enum Trouble {
     /// The server forgets its history, so a watch or a list that is behind gets a 410.
     Compaction,
-    /// A watch breaks, or a page times out.
-    Cut,
-    /// A watch's connection dies without a word, or the watch is refused with a 403.
-    DeadConnection,
-    Denial,
+    /// A watch breaks or a page times out; a connection dies silently; a watch gets a 403.
+    Cut, DeadConnection, Denial,
     /// The server ends a streaming list before it is whole.
     EarlyEnd,
     /// From now on, every watch that comes to the next change fails, breaks or ends there.
     BadEvent(Ending),
     /// etcd is restored to how it was at first.
     Restore,
+    /// The timer asks for every object to be delivered again.
     Resync,
     /// A watch skips a change. That is assumed away, so only a safeguard has it.
     LostEvent,
@@ -125,7 +129,7 @@ pub enum Event<'a> {
     Reacted(Reaction<'a>),
 }
 
-/// The reflector heard something. `before` and `after` are what the store is due to hold.
+/// The reflector heard something, and sends `next`. `before` and `after` are what the store is due to hold.
 pub struct Reaction<'a> {
     pub heard: &'a Heard,
     pub before: &'a Store,
@@ -135,13 +139,8 @@ pub struct Reaction<'a> {
 }
 
 /// What the server really said. A request in it is the one that would carry on from there.
-pub enum Heard {
-    Change,
-    EndOfList,
-    PartOfListOrBookmark,
-    Timeout(Request),
-    Failure(ErrorKind, Request),
-}
+#[rustfmt::skip]
+pub enum Heard { Change, EndOfList, PartOfListOrBookmark, Timeout(Request), Failure(ErrorKind, Request) }
 
 /// Whether `held` is what the server has, or for an unreadable object, nothing but its own past.
 pub fn agrees(state: &State, key: u8, held: Option<Object>) -> bool {

@@ -3,11 +3,11 @@
 use tenure::backend::ErrorKind;
 use tenure::informer::machine::Change;
 
-use super::checks::Setup;
-use super::spec::*;
-use super::world::Holds::{self, Always, AtEach, InTheEnd};
-use super::world::object::{News, Notice, Object, Request, keys, reported, stored};
-use super::world::{Pace, Rule, Watch};
+use super::Holds::{self, Always, AtEach, InTheEnd};
+use super::object::{News, Notice, Object, Request, keys, reported, stored};
+use super::{Pace, Rule, Watch};
+use crate::informer::checks::Setup;
+use crate::informer::spec::*;
 
 /// The rule, the situation, the worlds that have it, and how to tell it.
 pub type Witness = (Rule, &'static str, fn(&Setup) -> bool, Holds);
