@@ -9,7 +9,7 @@ use tenure::backend::{Kind, Propagation};
 use tenure::create::memory::{Call, Cloud};
 use tenure::create::{Abilities, Creator, Scope, State};
 use tenure::informer::{Event, Informer};
-use tenure::{Key, Object, Resource};
+use tenure::{Key, Resource};
 
 fn tables() -> Kind {
     Kind::namespaced("example.com/v1", "RouteTable")
@@ -55,7 +55,7 @@ async fn missed_delete() -> Result<(), Box<dyn Error>> {
     let mut events = informer.subscribe();
     while let Some(event) = events.next().await {
         match event {
-            Event::Added(table) => println!("  added {}", table.key()),
+            Event::Added(table) => println!("  added {}", Key::of(&*table)),
             Event::Synced => {
                 println!("  synced; the link is cut, {key} is deleted, and history is compacted");
                 api.faults().disconnect();
@@ -66,7 +66,7 @@ async fn missed_delete() -> Result<(), Box<dyn Error>> {
             Event::Deleted { object, inferred } => {
                 println!(
                     "  deleted {}; inferred from a relist: {inferred}",
-                    object.key()
+                    Key::of(&*object)
                 );
                 assert!(inferred);
                 break;

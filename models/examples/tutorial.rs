@@ -25,7 +25,7 @@ fn delete(kind: Kind, key: Key) -> Request {
 }
 
 /// The obvious controller: it reacts to each event, and retries what fails.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 struct Naive;
 
 impl Machine for Naive {
@@ -48,7 +48,7 @@ impl Machine for Naive {
 // a user deletes the Site, it crashes and starts again, and nothing more has to happen, ever.
 
 /// The fix: judge each ConfigMap that turns up, however late, once the Sites are known.
-#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Visit)]
 struct Careful {
     sites: BTreeSet<Key>,
     unjudged: BTreeSet<Key>,
@@ -73,10 +73,6 @@ impl Machine for Careful {
         Naive.handle(now, input, requests);
     }
 }
-
-// Neither machine holds a version or a time for the checker to renumber.
-impl Visit for Naive {}
-impl Visit for Careful {}
 
 /// One replica and one Site, which a user may delete. Its name is never used again.
 fn check<M: Machine<Input = Input, Effect = Request> + Value>(name: &str, machine: M) -> Check {

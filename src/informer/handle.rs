@@ -149,7 +149,10 @@ impl<K: Object> fmt::Debug for Informer<K> {
 /// Reading slowly holds up nobody. Events that wait are merged by key: updates become one, and an
 /// add and its delete cancel.
 #[must_use = "a subscription does nothing unless it is read"]
+#[derive(educe::Educe)]
+#[educe(Debug(bound(false)))]
 pub struct Subscription<K: Object> {
+    #[educe(Debug(ignore))]
     inbox: Arc<Inbox<K>>,
     informer: Informer<K>,
 }
@@ -165,11 +168,5 @@ impl<K: Object> Stream for Subscription<K> {
 impl<K: Object> Drop for Subscription<K> {
     fn drop(&mut self) {
         self.informer.shared.unsubscribe(&self.inbox);
-    }
-}
-
-impl<K: Object> fmt::Debug for Subscription<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Subscription").field(&self.informer).finish()
     }
 }

@@ -10,7 +10,7 @@ use std::fmt;
 use tenure::Key;
 use tenure::backend::Kind;
 use tenure::controller::{Document, Input, Outcome, Request};
-use tenure::machine::{Failure, Machine, Series, Visit, Visitor};
+use tenure::machine::{Failure, Machine, Series, Visit};
 
 use objects::Objects;
 use replica::{LONGEST_BACKLOG, Replica};
@@ -117,7 +117,8 @@ impl<M: Value + Machine<Input = Input, Effect = Request>> fmt::Debug for Control
 }
 
 /// What the properties of a [`Controlled`] scenario see, as `world.state`.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
+#[visit(bound = "M: Visit")]
 pub struct Cluster<M> {
     objects: Objects,
     replicas: Vec<Replica<M>>,
@@ -140,14 +141,6 @@ impl<M> Cluster<M> {
     /// The controller's write that changed something in the step that led here.
     pub fn just_written(&self) -> Option<&Request> {
         self.written.as_ref().map(|(request, _)| request)
-    }
-}
-
-impl<M: Visit> Visit for Cluster<M> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.objects.visit(visitor);
-        self.replicas.visit(visitor);
-        self.written.visit(visitor);
     }
 }
 

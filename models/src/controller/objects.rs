@@ -5,7 +5,7 @@ use tenure::Key;
 use tenure::backend::server::{Body, Document as Json, Refusal, Rules, Server, Stored};
 use tenure::backend::{Kind, Propagation};
 use tenure::controller::{Document, Outcome, Request};
-use tenure::machine::{Failure, Visit, Visitor};
+use tenure::machine::{Failure, Visit};
 
 use crate::NOW;
 
@@ -14,8 +14,8 @@ pub(super) type Place = (Kind, Key);
 const REJECTED: Outcome = Outcome::Failed(Failure::Rejected);
 
 /// JSON without the copy of its version, which could not be renumbered.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
-struct Unstamped(Json);
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
+struct Unstamped(#[visit(skip)] Json);
 
 impl Body for Unstamped {
     fn has_finalizers(&self) -> bool {
@@ -31,9 +31,7 @@ impl Body for Unstamped {
     }
 }
 
-impl Visit for Unstamped {}
-
-#[derive(Clone, Debug, Default, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Visit)]
 pub(super) struct Objects(Server<Place, Unstamped>);
 
 impl Objects {
@@ -86,12 +84,6 @@ impl Objects {
             _ => self.0.get(&place).cloned().ok_or(Refusal::NotFound),
         };
         stored.map_or_else(refused, |stored| Outcome::Object(document(&stored)))
-    }
-}
-
-impl Visit for Objects {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.0.visit(visitor);
     }
 }
 

@@ -6,21 +6,23 @@ use std::sync::Arc;
 use tenure::Uid;
 use tenure::backend::Kind;
 use tenure::controller::{Document, Input};
-use tenure::machine::{Visit, Visitor};
+use tenure::machine::Visit;
 
 use super::objects::{Objects, Place};
 
 /// Older states are skipped, as an informer's backlog may skip any.
 pub(super) const LONGEST_BACKLOG: usize = 3;
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub(super) struct Replica<M> {
     pub(super) machine: M,
     /// The states of each object that may still be delivered. `None` is its absence.
     backlogs: BTreeMap<Place, VecDeque<Option<Document>>>,
     /// The objects that the machine believes in.
+    #[visit(skip)]
     applied: BTreeMap<Place, Uid>,
     /// For each kind that is not synced, the objects of its first list that are still due.
+    #[visit(skip)]
     first_lists: BTreeMap<Kind, BTreeSet<Place>>,
 }
 
@@ -95,12 +97,5 @@ impl<M> Replica<M> {
     pub(super) fn sync(&mut self, kind: Kind) -> Input {
         self.first_lists.remove(&kind);
         Input::Synced(kind)
-    }
-}
-
-impl<M: Visit> Visit for Replica<M> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.machine.visit(visitor);
-        self.backlogs.visit(visitor);
     }
 }

@@ -1,6 +1,6 @@
-use std::fmt;
 use std::sync::Arc;
 
+use educe::Educe;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -12,6 +12,8 @@ use crate::backend::{
 use crate::{Clock, Key, Object};
 
 /// The objects of one kind in a [`Cluster`](super::Cluster), as values of `K`.
+#[derive(Educe)]
+#[educe(Clone(bound(false)), Debug(bound(false)))]
 pub struct Api<K>(Direct<K>);
 
 impl<K> Api<K> {
@@ -120,17 +122,5 @@ impl<K: Object + Serialize + DeserializeOwned> backend::Api for Api<K> {
         let (key, preconditions) = (key.clone(), preconditions.clone());
         let serve = move |direct: &Direct<K>| direct.delete_if(&key, &preconditions, propagation);
         self.send(Verb::Delete, serve).await
-    }
-}
-
-impl<K> Clone for Api<K> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<K> fmt::Debug for Api<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Api").field(&self.0).finish()
     }
 }

@@ -1,7 +1,7 @@
-use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use educe::Educe;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
@@ -17,11 +17,16 @@ use crate::sync::Monitor;
 use crate::{Key, Object, Version};
 
 /// The objects of an [`Api`](super::Api), reached at once: no fault applies, and nothing is counted.
+#[derive(Educe)]
+#[educe(Clone(bound(false)), Debug(bound(false)))]
 pub struct Direct<K> {
+    #[educe(Debug(ignore))]
     pub(super) cluster: Cluster,
     pub(super) kind: Kind,
+    #[educe(Debug(ignore))]
     pub(super) table: Arc<Monitor<Table>>,
     pub(super) scope: Scope,
+    #[educe(Debug(ignore))]
     object: PhantomData<fn() -> K>,
 }
 
@@ -137,22 +142,4 @@ fn read_token(token: &ContinueToken) -> Result<(Version, Key), Error> {
         let message = format!("{:?} is not a continue token", token.as_str());
         Error::new(ErrorKind::Invalid, message)
     })
-}
-
-impl<K> Clone for Direct<K> {
-    fn clone(&self) -> Self {
-        Self {
-            scope: self.scope.clone(),
-            ..Self::new(self.cluster.clone(), self.kind.clone(), self.table.clone())
-        }
-    }
-}
-
-impl<K> fmt::Debug for Direct<K> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Direct")
-            .field("kind", &self.kind)
-            .field("scope", &self.scope)
-            .finish_non_exhaustive()
-    }
 }
