@@ -20,7 +20,8 @@ pub use cluster::{Cluster, Discovery, Served, Warning};
 pub use error::{Error, ErrorKind};
 pub use kind::Kind;
 #[allow(unused_imports, reason = "the collectors are about to use them")]
-pub(crate) use paging::{Progress, UNPAGED_PATIENCE, list_all};
+pub(crate) use paging::{Progress, list_all};
+pub(crate) use read::UNPAGED_PATIENCE;
 pub use read::{
     ContinueToken, Item, ListRequest, Page, Source, Undecodable, Watch, WatchEvent, WatchRequest,
 };

@@ -3,11 +3,8 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::{Error, ErrorKind, Item, ListRequest, Page, Source};
+use super::{Error, ErrorKind, Item, ListRequest, Page, Source, UNPAGED_PATIENCE};
 use crate::{Key, Object};
-
-/// A list in one reply may take this many times as long as a page.
-pub(crate) const UNPAGED_PATIENCE: u32 = 10;
 
 /// Folds every item of one whole, consistent list into a `T`. An item that does not decode is
 /// among them, since it exists all the same. `timeout` is for each page.

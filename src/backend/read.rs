@@ -48,6 +48,9 @@ pub trait Source: Clone + Send + Sync + 'static {
     }
 }
 
+/// A list in one reply may take this many times as long as a page.
+pub(crate) const UNPAGED_PATIENCE: u32 = 10;
+
 /// Asks for one page of a list.
 #[derive(Clone, Debug, Eq, PartialEq)]
 #[non_exhaustive]

@@ -2,6 +2,8 @@
 
 mod args;
 mod loom;
+#[cfg(test)]
+mod mutants;
 mod output;
 mod progress;
 mod run;

@@ -1,6 +1,7 @@
 //! Every check of the enabled protocols, in the order that finds a broken machine soonest.
 //!
-//! It is the only test that `verify/mutants` runs. `cargo verify` runs the same checks.
+//! It is the only test that `verify/mutants` runs. It lives here so that a mutant's build needs
+//! neither the models' dev-dependencies nor a second binary.
 
 use tenure_models::{CheckKind, Depth, Limits, PropertyKind, Report, checks};
 
@@ -13,6 +14,7 @@ fn breaks_a_property(report: &Report) -> bool {
 }
 
 #[test]
+#[ignore = "it repeats `cargo verify`"]
 fn every_check_gives_its_expected_result() {
     let limits = Limits::default().fail_fast(true);
     let mut open = checks(Depth::Default);
