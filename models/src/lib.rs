@@ -6,7 +6,10 @@
 //! - A [`Check`] visits every state that the bounds allow, and gives a [`Report`] with a [`Story`]
 //!   for each broken property.
 //!
-//! For a controller of your own, [`Controlled`] is a ready-made scenario: see the example
+//! With the feature `simulation`, `Simulation` checks a kube-rs controller as it is: see the example
+//! `secrets`. With `apiserver`, its API server in memory can be used alone.
+//!
+//! For a machine of your own, [`Controlled`] is a ready-made scenario: see the example
 //! `tutorial`. [`checks`] gives the models of `tenure`'s own protocols, which are scenarios too.
 //!
 //! A pass is exhaustive within the bounds and assumptions. It is not a proof for all sizes.
@@ -18,9 +21,10 @@ mod catalogue;
 mod check;
 mod checker;
 mod controller;
-#[cfg(feature = "apiserver")]
 mod owner_gc;
 mod scenario;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 mod world;
 
 #[cfg(feature = "create")]
@@ -38,4 +42,6 @@ pub use catalogue::{Depth, checks};
 pub use check::{Check, CheckKind, Limits, PropertyKind, PropertyReport, Report, Story};
 pub use controller::{Cluster, Controlled, ControlledStep};
 pub use scenario::{Actor, Bounds, Fault, Numbering, Property, Route, Scenario, Steps, Value, Way};
+#[cfg(feature = "simulation")]
+pub use simulation::Simulation;
 pub use world::{Flight, NOW, TICK, World};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use tenure::backend::{Kind, Patch, Preconditions, Propagation};
 use tenure::controller::{Document, Input, Outcome, Request};
 use tenure::machine::{Machine, Time, Visit};
-use tenure::{Key, Object, Uid};
+use tenure::{Key, Object, OwnerReference, Uid};
 use tenure_models::{Bounds, Check, Controlled, Fault, Property, Report, TICK, Value, World};
 
 fn jobs() -> Kind {
@@ -167,5 +167,89 @@ fn a_scenario_that_cannot_be_set_up_names_the_cause() {
     assert_eq!(
         labelled(crowd).problems,
         ["it panicked: `replicas` must be in 1..=3"]
+    );
+}
+
+fn results() -> Kind {
+    Kind::cluster("example.com/v1", "Result")
+}
+
+fn result_of(owner: &Document, kind: &Kind) -> Document {
+    let reference = OwnerReference::new(kind.api_version(), kind.name(), owner.name(), owner.uid());
+    let mut result = Document::empty(&key());
+    result.metadata.owner_references.push(reference.blocking());
+    result
+}
+
+/// Gives each Job a Result, and leaves its removal to the cluster.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+struct Reporter {
+    owner_kind: Kind,
+}
+
+impl Machine for Reporter {
+    type Input = Input;
+    type Effect = Request;
+
+    fn handle(&mut self, _: Time, input: Input, requests: &mut Vec<Request>) {
+        if let Input::Applied(_, job) = input
+            && !job.is_deleting()
+        {
+            let result = result_of(&job, &self.owner_kind);
+            requests.push(Request::Create(results(), result));
+        }
+    }
+}
+
+impl Visit for Reporter {}
+
+type Reporting = World<Controlled<Reporter>>;
+
+fn reporting(owner_kind: Kind, propagation: Propagation) -> Controlled<Reporter> {
+    let delete = Request::Delete(jobs(), key(), Preconditions::default(), propagation);
+    let no_leak = Property::settles("no leak", |world: &Reporting| {
+        match world.state.get(&jobs(), &key()) {
+            Some(job) => !job.is_deleting(),
+            None => (world.state.list(&results()).iter())
+                .all(|result| result.metadata.owner_references.is_empty()),
+        }
+    });
+    (one_job(Reporter { owner_kind }).user(delete))
+        .within(Bounds::new().faults(1, Fault::USUAL))
+        .property(no_leak)
+}
+
+#[test]
+fn the_garbage_collector_finishes_every_kind_of_deletion() {
+    use Propagation::{Background, Foreground, Orphan};
+    for propagation in [Background, Foreground, Orphan] {
+        Check::model("collected", reporting(jobs(), propagation)).assert();
+        let bare = reporting(jobs(), propagation).without_garbage_collector();
+        let story = Check::model("bare", bare).run().to_string();
+        assert!(story.contains("\"no leak\" is broken"), "{story}");
+    }
+}
+
+#[test]
+fn the_garbage_collector_takes_steps_of_its_own() {
+    let never = Property::always("nothing is orphaned", |world: &Reporting| {
+        let results = world.state.list(&results());
+        (results.iter()).all(|result| !result.metadata.owner_references.is_empty())
+    });
+    let scenario = reporting(jobs(), Propagation::Orphan).property(never);
+    let story = Check::model("orphans", scenario).run().to_string();
+    assert!(
+        story.contains("the garbage collector patches Result a"),
+        "{story}"
+    );
+}
+
+#[test]
+fn an_owner_of_a_kind_that_the_scenario_lacks_is_not_taken_for_gone() {
+    let unknown = Kind::cluster("example.com/v1", "Pipeline");
+    let report = Check::model("unknown", reporting(unknown, Propagation::Background)).run();
+    assert!(
+        report.to_string().contains("\"no leak\" is broken"),
+        "{report}"
     );
 }

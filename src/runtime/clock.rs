@@ -1,3 +1,5 @@
+use std::cell::Cell;
+
 use tokio::time::Instant;
 
 use crate::machine::Time;
@@ -6,6 +8,10 @@ use crate::machine::Time;
 #[derive(Clone, Copy, Debug)]
 pub struct Clock {
     origin: Option<(Time, Instant)>,
+}
+
+thread_local! {
+    static STAND_IN: Cell<Option<(Time, Instant)>> = const { Cell::new(None) };
 }
 
 impl Clock {
@@ -23,10 +29,24 @@ impl Clock {
 
     /// The current time.
     pub fn now(&self) -> Time {
-        match self.origin {
+        match self.origin.or_else(|| STAND_IN.get()) {
             Some((time, instant)) => time + instant.elapsed(),
             None => Time::from_timestamp(jiff::Timestamp::now()),
         }
+    }
+
+    /// Makes [`Clock::system`] read this clock, on this thread, while `act` runs. A simulation uses
+    /// it to put an unmodified controller in virtual time.
+    #[doc(hidden)]
+    pub fn stand_in_for_system<T>(self, act: impl FnOnce() -> T) -> T {
+        struct Restore(Option<(Time, Instant)>);
+        impl Drop for Restore {
+            fn drop(&mut self) {
+                STAND_IN.set(self.0);
+            }
+        }
+        let _restore = Restore(STAND_IN.replace(self.origin));
+        act()
     }
 
     /// Sleeps until the clock reads `deadline`, even if it is set back meanwhile.

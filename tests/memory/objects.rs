@@ -79,6 +79,32 @@ fn no_uid_is_given_twice_across_kinds() {
     );
 }
 
+#[cfg(feature = "kube")]
+#[test]
+fn the_generation_counts_changes_outside_metadata_and_a_separate_status() {
+    use kube::api::DynamicObject;
+
+    let cluster = setup().0;
+    cluster.separate_status(&kind());
+    let direct = cluster.api::<DynamicObject>(&kind()).direct();
+    let state = |it: DynamicObject| json!([it.metadata.generation, it.data["status"]]);
+    let patched = |patch| state(direct.patch(&key("a"), &patch).unwrap());
+
+    let metadata = json!({"name": "a", "namespace": "default"});
+    let object = json!({"metadata": metadata, "spec": 1, "status": "sent"});
+    let object = serde_json::from_value(object).unwrap();
+    assert_eq!(state(direct.create(&object).unwrap()), json!([1, null]));
+    assert_eq!(patched(Patch::status("ready".into())), json!([1, "ready"]));
+    let hold = json!({"metadata": {"finalizers": ["test.dev/x"]}, "status": "sent"});
+    assert_eq!(patched(Patch::merge(hold)), json!([1, "ready"]));
+    assert_eq!(
+        patched(Patch::merge(json!({"spec": 2}))),
+        json!([2, "ready"])
+    );
+    direct.delete(&key("a"), Propagation::Background).unwrap();
+    assert_eq!(patched(Patch::default()), json!([3, "ready"]));
+}
+
 #[test]
 fn a_merge_patch_follows_its_rfc_and_a_status_patch_changes_status_alone() {
     let direct = setup().1.direct();

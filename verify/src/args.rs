@@ -16,7 +16,7 @@ pub(crate) struct Args {
     /// Protocols or single checks to run, such as `informer` or `create/lost-reply` [default: all]
     #[arg(value_name = "NAME")]
     pub(crate) names: Vec<String>,
-    /// Use larger bounds
+    /// Use larger bounds, and run the drivers' simulations too
     #[arg(long, global = true)]
     pub(crate) deep: bool,
     /// Skip the loom tests

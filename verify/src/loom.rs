@@ -24,6 +24,10 @@ pub(crate) fn outline(protocol: &str) -> Report {
     report
 }
 
+pub(crate) fn cargo() -> std::ffi::OsString {
+    env::var_os("CARGO").unwrap_or_else(|| "cargo".into())
+}
+
 /// A checkout of the library.
 pub(crate) struct Source {
     root: PathBuf,
@@ -97,7 +101,7 @@ impl Source {
     fn build(&self) -> Result<PathBuf, String> {
         let target = env::var_os("CARGO_TARGET_DIR").unwrap_or_else(|| "target".into());
         let flags = env::var("RUSTFLAGS").unwrap_or_default() + " --cfg tenure_loom";
-        let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+        let mut cargo = Command::new(cargo());
         cargo
             .args([
                 "test",
@@ -124,7 +128,7 @@ impl Source {
     }
 
     /// Runs a command without the `LOOM_*` variables, which can cut a run short into a pass.
-    fn output(&self, command: &mut Command) -> Result<Output, String> {
+    pub(crate) fn output(&self, command: &mut Command) -> Result<Output, String> {
         for (name, _) in env::vars_os() {
             if name.as_encoded_bytes().starts_with(b"LOOM_") && name != "LOOM_LOG" {
                 command.env_remove(name);

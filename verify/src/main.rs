@@ -8,6 +8,7 @@ mod output;
 mod progress;
 mod run;
 mod selection;
+mod simulation;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -60,12 +61,12 @@ fn execute(args: &Args) -> Result<bool, Error> {
         Depth::Default
     });
     match &args.command {
-        None => verify(Selection::of(all, &args.names)?, args),
+        None => verify(Selection::of(all, &args.names, args.deep)?, args),
         Some(_) if !args.names.is_empty() => {
             Err(Error::WrongCall("give the names after the command"))
         }
         Some(Command::List { names }) => {
-            let selection = Selection::of(all, names)?;
+            let selection = Selection::of(all, names, args.deep)?;
             let outline = |check: &Check| {
                 let mut outline = check.outline();
                 if names.contains(&outline.name) {
@@ -78,6 +79,8 @@ fn execute(args: &Args) -> Result<bool, Error> {
             let mut outlines: Vec<_> = selection.checks.iter().map(outline).collect();
             let loom = selection.loom.iter().filter(|_| !args.no_loom);
             outlines.extend(loom.map(|protocol| loom::outline(protocol)));
+            let simulations = selection.simulations.iter();
+            outlines.extend(simulations.map(|protocol| simulation::outline(protocol, args.deep)));
             selection.sort(&mut outlines);
             print(&if args.json {
                 output::json(&outlines)
@@ -122,8 +125,12 @@ fn verify(mut selection: Selection, args: &Args) -> Result<bool, Error> {
     if args.no_loom || lacks_source {
         selection.loom.clear();
     }
+    let cannot_simulate =
+        source.is_none() && !std::mem::take(&mut selection.simulations).is_empty();
     if selection.is_empty() {
-        return Err(Error::WrongCall(if lacks_source {
+        return Err(Error::WrongCall(if cannot_simulate {
+            simulation::NEEDS_SOURCE
+        } else if lacks_source {
             loom::NEEDS_SOURCE
         } else {
             "--no-loom leaves nothing to check"
@@ -141,6 +148,9 @@ fn verify(mut selection: Selection, args: &Args) -> Result<bool, Error> {
     }
     if lacks_source {
         eprintln!("No loom test ran: {}.", loom::NEEDS_SOURCE);
+    }
+    if cannot_simulate {
+        eprintln!("No simulation ran: {}.", simulation::NEEDS_SOURCE);
     }
     Ok(reports.iter().all(|report| report.ok))
 }

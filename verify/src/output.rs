@@ -18,7 +18,7 @@ pub(crate) fn verdict(report: &Report) -> String {
     match report.kind {
         _ if !report.ok && !report.complete && !is_broken => "INCOMPLETE".to_owned(),
         _ if !report.ok => "FAILED".to_owned(),
-        CheckKind::Model => "holds".to_owned(),
+        CheckKind::Model | CheckKind::Simulation => "holds".to_owned(),
         CheckKind::Loom => format!(
             "{} passed, in {} executions",
             properties.count(),
@@ -45,7 +45,7 @@ pub(crate) fn summary(reports: &[Report], elapsed: Duration) -> String {
     let mut row = |name: &str, kind: &str, states: &str, seconds: &str, result: &str| {
         _ = writeln!(
             text,
-            "{name:width$}  {kind:9}  {states:>10}  {seconds:>7}  {result}"
+            "{name:width$}  {kind:10}  {states:>10}  {seconds:>7}  {result}"
         );
     };
     row("check", "kind", "states", "seconds", "result");

@@ -8,15 +8,17 @@ use std::time::Duration;
 use tenure_models::{Check, CheckKind, Report};
 
 use crate::args::Args;
-use crate::loom;
 use crate::progress::Progress;
 use crate::selection::Selection;
+use crate::{loom, simulation};
 
 const REDRAW: Duration = Duration::from_millis(200);
 
 enum Job<'a> {
     /// One job for every protocol, since they share a build.
     Loom(&'a loom::Source),
+    /// One job too, since each uses every core.
+    Simulations(&'a loom::Source),
     Search(&'a Check),
 }
 
@@ -36,6 +38,7 @@ pub(crate) fn all(
     let loom = source.filter(|_| !selection.loom.is_empty()).map(Job::Loom);
     let jobs: Vec<_> = loom
         .into_iter()
+        .chain(source.map(Job::Simulations))
         .chain(checks.into_iter().map(Job::Search))
         .collect();
 
@@ -57,6 +60,10 @@ pub(crate) fn all(
                 Job::Search(check) => {
                     perform(check.name().to_owned(), &|| check.run_within(&limits))
                 }
+                Job::Simulations(source) => selection.simulations.iter().for_each(|protocol| {
+                    let run = || simulation::run(source, protocol, args.deep);
+                    perform(simulation::name(protocol), &run);
+                }),
                 Job::Loom(source) => (selection.loom.iter())
                     .for_each(|protocol| perform(loom::name(protocol), &|| source.run(protocol))),
             }

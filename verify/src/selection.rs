@@ -2,6 +2,8 @@
 
 use tenure_models::{Check, Report};
 
+use crate::simulation;
+
 const SUGGESTIONS: usize = 5;
 
 #[derive(Debug, thiserror::Error)]
@@ -35,13 +37,20 @@ pub(crate) struct Selection {
     pub(crate) checks: Vec<Check>,
     /// The protocols whose loom tests are wanted.
     pub(crate) loom: Vec<String>,
+    /// The protocols whose simulations are wanted: by name, or with `--deep`.
+    pub(crate) simulations: Vec<String>,
     /// Every valid name, in the order of the report.
     order: Vec<String>,
 }
 
 impl Selection {
-    pub(crate) fn of(mut checks: Vec<Check>, names: &[String]) -> Result<Self, UnknownName> {
+    pub(crate) fn of(
+        mut checks: Vec<Check>,
+        names: &[String],
+        is_deep: bool,
+    ) -> Result<Self, UnknownName> {
         let mut loom = Vec::new();
+        let mut simulations = Vec::new();
         let mut order = Vec::new();
         for group in checks.chunk_by(|left, right| left.protocol() == right.protocol()) {
             let protocol = group[0].protocol();
@@ -49,6 +58,10 @@ impl Selection {
             order.extend(group.iter().map(|check| check.name().to_owned()));
             order.push(crate::loom::name(protocol));
             loom.push(protocol.to_owned());
+            if simulation::PROTOCOLS.contains(&protocol) {
+                order.push(simulation::name(protocol));
+                simulations.push(protocol.to_owned());
+            }
         }
         if let Some(name) = names.iter().find(|name| !order.contains(name)) {
             return Err(UnknownName::new(name, "a protocol or a check", order));
@@ -58,15 +71,20 @@ impl Selection {
         };
         checks.retain(|check| is_wanted(check.protocol(), check.name()));
         loom.retain(|protocol| is_wanted(protocol, &crate::loom::name(protocol)));
+        simulations.retain(|protocol| {
+            let name = simulation::name(protocol);
+            names.contains(&name) || (is_deep && is_wanted(protocol, &name))
+        });
         Ok(Self {
             checks,
             loom,
+            simulations,
             order,
         })
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.checks.len() + self.loom.len()
+        self.checks.len() + self.loom.len() + self.simulations.len()
     }
 
     pub(crate) fn is_empty(&self) -> bool {

@@ -135,6 +135,20 @@ fn without_the_source_it_says_that_loom_did_not_run() {
 }
 
 #[test]
+fn simulations_come_with_deep_or_by_name() {
+    const NAME: &str = "informer/simulation";
+    assert!(!run(&["list", "informer"]).1.contains(NAME));
+    for arguments in [&["list", "informer", "--deep"][..], &["list", NAME]] {
+        assert!(run(arguments).1.contains(NAME));
+    }
+    let (status, _, stderr) = run(&[NAME]);
+    assert!(
+        status == 2 && stderr.contains("needs the source"),
+        "{stderr}"
+    );
+}
+
+#[test]
 fn the_explorer_serves_actions_in_words() {
     let mut explorer = command(&["explore", INCIDENT, "--port=0"]);
     let mut explorer = explorer.stderr(Stdio::piped()).spawn().unwrap();

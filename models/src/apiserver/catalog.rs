@@ -7,6 +7,7 @@ use serde_json::Value;
 use tenure::backend::server::Rules;
 
 use super::builtin;
+use super::scale::ScalePaths;
 use super::schema::Schema;
 
 /// The objects of one kind, at whichever version they are read.
@@ -110,6 +111,7 @@ pub(super) struct Resource {
     /// The fields that a selector may name, besides the name and the namespace.
     pub(super) selectable: Vec<String>,
     pub(super) rules: Rules,
+    pub(super) scale: Option<ScalePaths>,
     /// Its entry in discovery.
     pub(super) entry: Value,
     pub(super) origin: Origin,

@@ -8,6 +8,7 @@ use tenure::machine::Time;
 
 use super::catalog::{Collection, Origin, Resource};
 use super::json::{self, Json};
+use super::scale::ScalePaths;
 use super::schema::Schema;
 
 pub(super) const FINALIZER: &str = "customresourcecleanup.apiextensions.k8s.io";
@@ -123,6 +124,14 @@ pub(super) fn resources(definition: &Value) -> Vec<Resource> {
             namespaced,
             subresources: subresources.fields().map(|it| it.0.clone()).collect(),
             selectable: (selectable.map(|it| json::path(&it["jsonPath"]).to_owned())).collect(),
+            scale: subresources.get("scale").map(|scale| {
+                let path = |name| json::path(&scale[name]).to_owned();
+                ScalePaths {
+                    wanted: path("specReplicasPath"),
+                    observed: path("statusReplicasPath"),
+                    selector: path("labelSelectorPath"),
+                }
+            }),
             rules: Rules {
                 separate_status: subresources.get("status").is_some(),
                 status_writes_metadata: false,

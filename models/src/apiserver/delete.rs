@@ -5,6 +5,7 @@ use http::Response;
 use serde_json::{Value, json};
 use tenure::backend::server::{Body, Document, Refusal};
 use tenure::backend::{Preconditions, Propagation};
+use tenure::machine::Time;
 
 use super::builtin::kinds::{self, DEFINITION};
 use super::catalog::Id;
@@ -89,7 +90,7 @@ impl Core {
         }
         let mut status =
             json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success"});
-        status["details"] = details(id, id.resource());
+        status["details"] = details(id, &view.resource.group, id.resource());
         status["details"]["uid"] = document.value().at("metadata.uid").clone();
         Ok(respond(200, &status))
     }
@@ -120,9 +121,17 @@ impl Core {
             policy => policy,
         };
         let prepare = |object: &mut Object| {
+            object.1.clear();
             object.0.set_propagation(propagation);
             match kind {
-                Some("Namespace") => object.0.edit().put("status.phase", "Terminating"),
+                Some("Namespace") => {
+                    let json = object.0.edit();
+                    json.put("status.phase", "Terminating");
+                    return json.fill(
+                        "metadata.deletionTimestamp",
+                        now.whole_seconds().to_string(),
+                    );
+                }
                 Some(DEFINITION) if !old.deleting => {
                     let mut finalizers = object.0.finalizers().to_vec();
                     finalizers.push(definitions::FINALIZER.into());
@@ -139,12 +148,20 @@ impl Core {
             store.delete_with(id, &options.preconditions, prepare)
         })?;
         let stays = kept.is_some();
-        Ok((kept.unwrap_or(old).body.0, stays))
+        let last = kept.unwrap_or_else(|| {
+            let mut last = old.clone();
+            if kind == Some("Pod") {
+                delete_pod(&mut last.body.0, Some(0), now);
+            }
+            last.body.stamp(&old.uid, &self.store.version());
+            last
+        });
+        Ok((order.answer(last, &old), stays))
     }
 }
 
 /// A Pod that runs on a node stays until a delete with no grace, which its kubelet sends.
-fn delete_pod(pod: &mut Document, asked: Option<u64>, now: tenure::machine::Time) {
+fn delete_pod(pod: &mut Document, asked: Option<u64>, now: Time) {
     let json = pod.value();
     let is_running = json.at("spec.nodeName").is_string()
         && !matches!(json.at("status.phase").text(), "Succeeded" | "Failed");

@@ -15,11 +15,12 @@ use super::status::{Problem, Result};
 type Versions<'a> = Vec<(&'a str, Vec<&'a Resource>)>;
 
 pub(super) fn answer(catalog: &Catalog, request: &Request) -> Result<Value> {
+    let unsupported = || Problem::Unsupported("nothing is served there".to_owned());
     let mut groups = groups(catalog);
     let is_aggregated = request.accept.contains("as=APIGroupDiscoveryList");
     let path: Vec<_> = request.path.trim_matches('/').split('/').collect();
     Ok(match path[..] {
-        _ if request.method != "GET" => return Err(Problem::not_allowed()),
+        _ if request.method != "GET" => return Err(unsupported()),
         ["version"] => json!({
             "major": "1",
             "minor": "34",
@@ -64,7 +65,7 @@ pub(super) fn answer(catalog: &Catalog, request: &Request) -> Result<Value> {
                 "resources": Value::from_iter(resources.iter().flat_map(|it| entries(it))),
             })
         }
-        _ => return Err(Problem::Unsupported("nothing is served there".to_owned())),
+        _ => return Err(unsupported()),
     })
 }
 

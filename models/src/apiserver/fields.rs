@@ -7,6 +7,17 @@ use serde_json::{Map, Value};
 use super::json::Json;
 use super::schema::{Identity, Path, Schema};
 
+const UNMANAGED_METADATA: [&str; 8] = [
+    "name",
+    "namespace",
+    "uid",
+    "resourceVersion",
+    "generation",
+    "creationTimestamp",
+    "selfLink",
+    "managedFields",
+];
+
 /// A set of paths. A step is `f:name`, `k:{"key":1}` or `v:"value"`. No child is empty.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Fields {
@@ -143,28 +154,20 @@ impl Fields {
         both
     }
 
-    /// Drops these fields of the whole object, and the metadata that nobody manages.
+    /// Drops the `ignored` fields of the object and of its metadata, and those that nobody manages.
     pub(super) fn drop_unmanaged(&mut self, ignored: &[&str]) {
+        let is_among = |names: &[&str], step: &str| names.contains(&step.get(2..).unwrap_or(""));
         self.is_member = false;
         self.children.retain(|step, child| {
-            let name = step.get(2..).unwrap_or("");
-            if name == "metadata" {
+            if step == "f:metadata" {
                 child.is_member = false;
-                child.children.retain(|step, _| {
-                    !matches!(
-                        step.get(2..).unwrap_or(""),
-                        "name"
-                            | "namespace"
-                            | "uid"
-                            | "resourceVersion"
-                            | "generation"
-                            | "creationTimestamp"
-                            | "selfLink"
-                            | "managedFields"
-                    )
+                (child.children).retain(|step, _| {
+                    !is_among(&UNMANAGED_METADATA, step) && !is_among(ignored, step)
                 });
             }
-            !(child.is_empty() || matches!(name, "apiVersion" | "kind") || ignored.contains(&name))
+            !(child.is_empty()
+                || is_among(&["apiVersion", "kind"], step)
+                || is_among(ignored, step))
         });
     }
 

@@ -36,7 +36,10 @@ impl Writer<'_> {
     fn entry(&self, operation: &str, fields: Fields) -> Entry {
         Entry {
             operation: operation.to_owned(),
-            time: self.now.whole_seconds().to_string(),
+            time: match self.subresource {
+                "scale" => String::new(),
+                _ => self.now.whole_seconds().to_string(),
+            },
             manager: self.manager.to_owned(),
             api_version: self.resource.api_version.clone(),
             subresource: self.subresource.to_owned(),
@@ -44,12 +47,13 @@ impl Writer<'_> {
         }
     }
 
-    /// The fields that this write cannot change, and so does not come to manage.
+    /// The fields, of the object or its metadata, that this write cannot change and so does not manage.
     fn ignored(&self) -> &'static [&'static str] {
-        match (self.subresource, self.resource.rules) {
-            ("status", rules) if rules.status_writes_metadata => &["spec"],
-            ("status", _) => &["spec", "metadata"],
-            (_, rules) if rules.separate_status => &["status"],
+        match (self.subresource, self.resource.builtin_kind()) {
+            ("status", Some("Deployment")) => &["spec", "labels"],
+            ("status", Some("Pod")) => &["spec", "ownerReferences"],
+            ("status", _) => &["spec"],
+            _ if self.resource.rules.separate_status => &["status"],
             _ => &[],
         }
     }

@@ -113,7 +113,12 @@ pub(super) fn list_of<'a>(
     };
     let mut list = json!({"apiVersion": view.type_names().0, "kind": kind});
     list.put("metadata.resourceVersion", revision.to_string());
-    list["items"] = objects.map(item).collect();
+    let items: Vec<_> = objects.map(item).collect();
+    list["items"] = match items.is_empty() && view.metadata_only {
+        // As Go writes a slice that nothing was added to. A client has to cope with it.
+        true => Value::Null,
+        false => items.into(),
+    };
     list
 }
 

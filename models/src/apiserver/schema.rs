@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock};
 
+use regex::Regex;
 use serde_json::{Map, Value};
 
 use super::builtin;
@@ -61,6 +62,7 @@ pub(super) struct Schema {
     /// The properties that have a default, with that.
     pub(super) defaults: Arc<Vec<(String, Value)>>,
     pub(super) limits: Map<String, Value>,
+    pub(super) pattern: Option<Regex>,
     /// Server-side apply treats the object as one value.
     pub(super) atomic: bool,
     pub(super) identity: Identity,
@@ -84,6 +86,8 @@ pub(super) struct Findings {
     pub(super) unknown: Vec<String>,
     /// What a Go type cannot hold.
     pub(super) undecodable: Vec<String>,
+    /// An apply prunes no nulls from a custom resource, and leaves them to be refused.
+    pub(super) keeps_nulls: bool,
 }
 
 /// The way to a value, which is put into words only if something is wrong there.
@@ -139,6 +143,7 @@ impl Schema {
                 }
                 "required" => schema.required = texts(value),
                 "default" => schema.default = Some(value.clone()),
+                "pattern" => schema.pattern = Regex::new(value.text()).ok(),
                 "nullable" => schema.nullable = *value == true,
                 "preserve-unknown-fields" => schema.keeps_unknown = *value == true,
                 "int-or-string" if *value == true => schema.shape = Shape::IntOrString,
@@ -252,7 +257,8 @@ impl Schema {
             if value.is_null() && field.is_go && !is_struct && field.shape == Shape::String {
                 *value = "".into();
             } else if value.is_null() {
-                return !field.is_go && field.fits(value);
+                let is_kept = findings.keeps_nulls && field.default.is_none();
+                return !field.is_go && (is_kept || field.fits(value));
             }
             field.decode(value, path, findings);
             !(is_struct && field.is_go && field.is_omitted(value)) || self.required.contains(name)

@@ -18,6 +18,7 @@ use tenure::Clock;
 use tokio::sync::watch::{Receiver, Sender};
 use tokio::time::{Instant, sleep_until};
 
+use super::patch::yaml_options;
 use super::{Core, Id, Reply, Request, Watch, failure};
 
 /// How many changes a watch may fall behind before it gets a 410.
@@ -95,8 +96,9 @@ impl ApiServer {
 
     /// Creates each object of a manifest, in order.
     pub fn add_yaml(&self, manifest: &str) -> Result<(), AddError> {
-        let objects: Vec<Value> = serde_saphyr::from_multiple(manifest)
-            .map_err(|error| AddError(format!("the manifest is not YAML: {error}")))?;
+        let objects: Vec<Value> =
+            serde_saphyr::from_multiple_with_options(manifest, yaml_options())
+                .map_err(|error| AddError(format!("the manifest is not YAML: {error}")))?;
         (objects.iter().filter(|object| !object.is_null())).try_for_each(|object| self.add(object))
     }
 

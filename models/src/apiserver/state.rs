@@ -22,11 +22,15 @@ use super::watch::Watch;
 use super::write::Order;
 
 /// A real server's limit.
-const LARGEST_BODY: usize = 3 << 20;
+pub(super) const LARGEST_BODY: usize = 3 << 20;
 
 /// An object, which more than its finalizers may keep from being removed.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Object(pub(super) Document);
+pub(super) struct Object(pub(super) Document, pub(super) Residue);
+
+/// Fields that etcd would hold and no read would show. A write that changes only these still makes
+/// a new version, and so wakes a controller.
+pub(super) type Residue = Vec<(String, Value)>;
 
 impl Body for Object {
     fn has_finalizers(&self) -> bool {
@@ -51,7 +55,7 @@ impl Body for Object {
 pub(crate) struct Core {
     pub(super) store: Server<Id, Object>,
     pub(super) catalog: Catalog,
-    /// How many objects have been created.
+    /// How many UIDs have been given out.
     pub(super) serial: u64,
     /// How many names each `generateName` has given.
     pub(super) generated: BTreeMap<String, u64>,
@@ -141,6 +145,10 @@ impl Core {
         request.verb == Verb::Other || self.resource(request).is_some()
     }
 
+    pub(crate) fn kind_of(&self, request: &Request) -> Option<&str> {
+        self.resource(request).map(|resource| resource.kind())
+    }
+
     fn resource(&self, request: &Request) -> Option<&Arc<Resource>> {
         (self.catalog).find(&request.group, &request.version, &request.resource)
     }
@@ -165,6 +173,11 @@ impl Core {
         let name = request.name.as_deref().unwrap_or("");
         let id = resource.collection.id(request.namespace.as_deref(), name);
         let order = Order::new(&resource, request, now)?;
+        if let (Some("scale"), Some(paths)) = (request.subresource.as_deref(), &resource.scale) {
+            return self
+                .serve_scale(paths, &order, &id, request)
+                .map(Reply::Done);
+        }
         let (code, document) = match request.verb {
             Verb::Watch => return Watch::open(self, view, request, at).map(Reply::Watch),
             Verb::List => return self.list(&view, request, at).map(Reply::Done),
@@ -232,7 +245,9 @@ fn check_path(resource: &Resource, request: &Request) -> Result<()> {
     let verb = request.verb;
     match (resource.namespaced, &request.namespace, verb) {
         (true, Some(_), _) | (false, None, _) | (true, None, Verb::List | Verb::Watch) => {}
-        (true, None, Verb::Create | Verb::DeleteCollection) => return Err(Problem::not_allowed()),
+        (true, None, Verb::Create | Verb::DeleteCollection) if resource.definition().is_none() => {
+            return Err(Problem::not_allowed());
+        }
         _ => return Err(Problem::no_such_path()),
     }
     match (request.subresource.as_deref(), verb) {
@@ -243,9 +258,9 @@ fn check_path(resource: &Resource, request: &Request) -> Result<()> {
         (Some(name), _) if !resource.has(name.split('/').next().unwrap_or(name)) => {
             Err(Problem::no_such_path())
         }
-        (Some("status"), Verb::Get | Verb::Update | Verb::Patch | Verb::Apply)
+        (Some("status" | "scale"), Verb::Get | Verb::Update | Verb::Patch | Verb::Apply)
         | (Some("finalize"), Verb::Update) => Ok(()),
-        (Some("status" | "finalize"), _) => Err(Problem::not_allowed()),
+        (Some("status" | "scale" | "finalize"), _) => Err(Problem::not_allowed()),
         (Some(name), _) => Err(Problem::Unsupported(format!(
             "the subresource {name} is not served"
         ))),

@@ -91,16 +91,16 @@ impl Problem {
 
     fn about(mut self, id: &Id, kind: &str) -> Self {
         if let Self::Refused(_, status) = &mut self {
-            status["details"] = details(id, kind);
+            status["details"] = details(id, id.group(), kind);
         }
         self
     }
 }
 
-pub(super) fn details(id: &Id, kind: &str) -> Value {
+pub(super) fn details(id: &Id, group: &str, kind: &str) -> Value {
     let mut details = json!({"name": id.name(), "kind": kind});
-    if !id.group().is_empty() {
-        details["group"] = id.group().into();
+    if !group.is_empty() {
+        details["group"] = group.into();
     }
     details
 }

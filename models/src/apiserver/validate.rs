@@ -32,6 +32,13 @@ pub(super) fn content(
             "{path}: Invalid value: {value}: {limit} is {bound}"
         ));
     }
+    if let (Some(pattern), Some(text)) = (&schema.pattern, value.as_str())
+        && !pattern.is_match(text)
+    {
+        return Err(format!(
+            "{path}: Invalid value: {value}: should match '{pattern}'"
+        ));
+    }
     let is_missing = |name: &&String| value.is_object() && value.get(name).is_none();
     if let Some(name) = schema.required.iter().find(is_missing) {
         return Err(format!("{}: Required value", Path::Field(&path, name)));

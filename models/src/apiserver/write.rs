@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 use tenure::backend::Preconditions;
-use tenure::backend::server::{self, Document, Part, Refusal, Stored};
+use tenure::backend::server::{self, Body, Document, Part, Refusal, Stored};
 use tenure::machine::Time;
 use tenure::{Uid, Version};
 
@@ -12,12 +12,13 @@ use super::builtin::kinds::{self, DEFINITION};
 use super::catalog::{Id, Resource};
 use super::json::Json;
 use super::managers::{Managers, Writer, differ_only_in_times};
+use super::patch::{parse, patched};
 use super::request::{Request, Verb};
 use super::schema::{Findings, Path};
-use super::state::{Core, Object};
+use super::state::{Core, Object, Residue};
 use super::status::{Problem, Result};
 use super::view::{at_version, convert};
-use super::{definitions, strategic, validate};
+use super::{definitions, validate};
 
 /// What a write's path and query say.
 #[derive(Clone, Copy)]
@@ -26,7 +27,7 @@ pub(super) struct Order<'a> {
     pub(super) namespace: Option<&'a str>,
     pub(super) is_dry_run: bool,
     is_strict: bool,
-    is_patch: bool,
+    verb: Verb,
 }
 
 impl<'a> Order<'a> {
@@ -44,7 +45,7 @@ impl<'a> Order<'a> {
             order.writer.subresource = request.subresource.as_deref().unwrap_or("");
             order.is_dry_run = request.parameter("dryRun").is_some();
             order.is_strict = request.parameter("fieldValidation") == Some("Strict");
-            order.is_patch = is_apply || request.verb == Verb::Patch;
+            order.verb = request.verb;
             return Ok(order);
         };
         Err(Problem::new(422, "Invalid", problem))
@@ -66,21 +67,25 @@ impl<'a> Order<'a> {
             namespace,
             is_dry_run: false,
             is_strict: false,
-            is_patch: false,
+            verb: Verb::Update,
         }
     }
 
     /// Makes what a client sent into an object of the kind, at the place that the path names.
     fn decode(&self, object: &mut Value, name: Option<&str>) -> Result<()> {
         let resource = self.writer.resource;
-        let malformed = |message: String| match self.is_patch {
-            true => Problem::new(422, "Invalid", message),
-            false => Problem::bad_request(message),
+        let malformed = |message: String| match self.verb {
+            Verb::Patch => Problem::new(422, "Invalid", message),
+            Verb::Apply => Problem::new(500, "", message),
+            _ => Problem::bad_request(message),
         };
         if !object.is_object() {
             return Err(malformed("the body is not an object".to_owned()));
         }
-        let mut findings = Findings::default();
+        let mut findings = Findings {
+            keeps_nulls: self.verb == Verb::Apply,
+            ..Findings::default()
+        };
         resource.schema().decode(object, Path::Root, &mut findings);
         if let Some(problem) = findings.undecodable.first() {
             return Err(malformed(format!(
@@ -102,7 +107,7 @@ impl<'a> Order<'a> {
             }
             if object[field] != expected {
                 let message = format!("the {field} in the body must be {expected:?}");
-                return Err(Problem::bad_request(message));
+                return Err(malformed(message));
             }
         }
         if resource.builtin_kind() == Some("Secret") {
@@ -120,6 +125,14 @@ impl<'a> Order<'a> {
             }
         }
         Ok(())
+    }
+
+    /// The object that a write made of `old`. A dry run uses up no version.
+    pub(super) fn answer(&self, mut new: Stored<Object>, old: &Stored<Object>) -> Document {
+        if self.is_dry_run {
+            new.body.stamp(&old.uid, &old.version);
+        }
+        new.body.0
     }
 
     /// Holds an object that is about to be stored to the rules of its kind.
@@ -167,7 +180,8 @@ impl Core {
             (_, None) => self.create_at(order, id, body),
             (Verb::Update, Some(old)) => self.update(order, id, old, body),
             (_, Some(old)) => {
-                let new = patched(order.writer.resource, id, &old.body.0, request, &body)?;
+                let live = at_version(order.writer.resource, old.body.0.value()).into_owned();
+                let new = patched(order.writer.resource, id, live, request, &body)?;
                 self.update(order, id, old, new)
             }
         };
@@ -176,13 +190,14 @@ impl Core {
 
     pub(super) fn create(&mut self, order: &Order<'_>, mut object: Value) -> Result<Document> {
         order.decode(&mut object, None)?;
+        object.cut("metadata.deletionTimestamp");
         let mut managers = Managers::take(&mut object).unwrap_or_default();
         managers.update(
             order.writer,
             &order.writer.resource.schema().zero(),
             &object,
         );
-        self.store_new(order, object, managers)
+        self.store_new(order, object, managers, Residue::new())
     }
 
     fn create_at(&mut self, order: &Order<'_>, id: &Id, mut object: Value) -> Result<Document> {
@@ -190,7 +205,6 @@ impl Core {
         if object.cut("metadata.uid").is_some() {
             return Err(Problem::refused(id, Refusal::Conflict));
         }
-        object.cut("metadata.resourceVersion");
         self.create(order, object)
     }
 
@@ -201,19 +215,26 @@ impl Core {
         old: &Stored<Object>,
         mut new: Value,
     ) -> Result<Document> {
+        let clears_managers = order.writer.resource.builtin_kind().is_some()
+            && new
+                .at("metadata.managedFields")
+                .as_array()
+                .is_some_and(Vec::is_empty);
         order.decode(&mut new, Some(id.name()))?;
         let mut live = at_version(order.writer.resource, old.body.0.value()).into_owned();
         let stored = Managers::take(&mut live);
-        let sent = Managers::take(&mut new).filter(|_| order.writer.subresource.is_empty());
+        let sent = Managers::take(&mut new).or(clears_managers.then(Managers::default));
+        let sent = sent.filter(|_| order.writer.subresource.is_empty());
         let mut managers = sent.or(stored).unwrap_or_default();
         // Only a create or an apply starts the record.
         if !managers.is_empty() {
-            managers.update(order.writer, &live, &new);
+            let scaled_to_zero = super::scale::without_zero(order.writer, &live, &new);
+            managers.update(order.writer, &live, scaled_to_zero.as_ref().unwrap_or(&new));
         }
-        self.store_over(order, id, old, new, managers)
+        self.store_over(order, id, old, new, managers, Residue::new())
     }
 
-    fn apply(
+    pub(super) fn apply(
         &mut self,
         order: &Order<'_>,
         id: &Id,
@@ -244,19 +265,20 @@ impl Core {
             );
         }
         let mut new = managers.apply(writer, &live, applied, force)?;
-        if old.is_none() {
-            new.fill("metadata.name", id.name());
+        // Only here does a custom resource's metadata reach etcd without passing through a Go type.
+        let mut residue = Residue::new();
+        if resource.definition().is_some() && writer.subresource.is_empty() {
+            let nothing = [Value::Null, json!({}), json!([])];
+            let empty = (new["metadata"].fields()).filter(|(_, it)| nothing.contains(it));
+            residue.extend(empty.map(|(name, value)| (name.clone(), value.clone())));
         }
         order.decode(&mut new, Some(id.name()))?;
         match old {
-            Some(old) => self.store_over(order, id, old, new, managers),
+            Some(old) => self.store_over(order, id, old, new, managers, residue),
             None if new.cut("metadata.uid").is_some() => {
                 Err(Problem::refused(id, Refusal::Conflict))
             }
-            None => {
-                new.cut("metadata.resourceVersion");
-                self.store_new(order, new, managers)
-            }
+            None => self.store_new(order, new, managers, residue),
         }
     }
 
@@ -265,6 +287,7 @@ impl Core {
         order: &Order<'_>,
         mut new: Value,
         managers: Managers,
+        mut residue: Residue,
     ) -> Result<Document> {
         let Writer { resource, now, .. } = order.writer;
         if let (None, Some(prefix)) = (
@@ -278,13 +301,14 @@ impl Core {
             .collection
             .id(order.namespace, new.at("metadata.name").text());
         self.admit(resource, &id)?;
-        let has_version = !matches!(new.at("metadata.resourceVersion").text(), "" | "0");
+        let version = new.cut("metadata.resourceVersion").filter(|it| it != "0");
         managers.put(&mut new);
         convert(&mut new, &resource.stored_as);
         let node_status = (resource.builtin_kind() == Some("Node")).then(|| new["status"].clone());
         let mut document = Document::created(new, resource.rules, now)
             .map_err(|problem| Problem::invalid(&id, problem))?;
-        let serial = self.serial + 1;
+        self.serial += 1;
+        let serial = self.serial;
         let uid = format!("00000000-0000-4000-8000-{serial:012}");
         let json = document.edit();
         if resource.rules.separate_status {
@@ -300,17 +324,25 @@ impl Core {
             None => {}
         }
         order.validate(&id, None, json)?;
-        if has_version {
+        if version.is_some() && order.verb == Verb::Create {
             let message = "resourceVersion should not be set on objects to be created";
             return Err(Problem::new(500, "", message));
         }
         if order.is_dry_run && self.store.get(&id).is_none() {
             json.put("metadata.uid", uid);
+            if let Some(version) = version {
+                json.put("metadata.resourceVersion", version);
+            }
             return Ok(document);
         }
-        let created = (self.store).create_as(id.clone(), Uid::from(&*uid), Object(document));
+        if resource.builtin_kind() == Some("PersistentVolumeClaim") {
+            // It is stored with no phase, and each read fills that in.
+            residue.push(("status".to_owned(), json!({})));
+        }
+        let created =
+            (self.store).create_as(id.clone(), Uid::from(&*uid), Object(document, residue));
         let created = created.map_err(|refusal| Problem::refused(&id, refusal))?;
-        self.serial = serial;
+
         self.redefine(&id, None);
         Ok(created.body.0)
     }
@@ -322,6 +354,7 @@ impl Core {
         old: &Stored<Object>,
         mut new: Value,
         managers: Managers,
+        residue: Residue,
     ) -> Result<Document> {
         let Writer {
             resource,
@@ -353,12 +386,14 @@ impl Core {
         }
         order.validate(id, Some(before), document.value())?;
         if differ_only_in_times(before.value(), document.value()) {
-            return Ok(before.clone());
+            document = before.clone();
         }
         let updated = self.change(order, id, |store| {
-            store.update(id, &Preconditions::default(), |body| body.0 = document)
+            store.update(id, &Preconditions::default(), |body| {
+                *body = Object(document, residue)
+            })
         })?;
-        Ok(updated.body.0)
+        Ok(order.answer(updated, old))
     }
 
     /// Makes a change to an object that exists. A dry run makes it on a copy.
@@ -436,7 +471,7 @@ fn check_preconditions(
 ) -> Result<()> {
     let conflict = || Err(Problem::refused(id, Refusal::Conflict));
     let is_another = (metadata["uid"].as_str()).is_some_and(|uid| Uid::from(uid) != old.uid);
-    if is_another && !order.is_patch {
+    if is_another && order.verb == Verb::Update {
         return conflict();
     }
     match metadata["resourceVersion"].text() {
@@ -449,79 +484,16 @@ fn check_preconditions(
         version if Version::from(version) != old.version => return conflict(),
         _ => {}
     }
-    if is_another {
-        return Err(Problem::invalid(
-            id,
-            "metadata.uid: Invalid value: field is immutable",
-        ));
-    }
-    Ok(())
-}
-
-const MERGE: &str = "application/merge-patch+json";
-const STRATEGIC: &str = "application/strategic-merge-patch+json";
-const JSON_PATCH: &str = "application/json-patch+json";
-
-fn parse(resource: &Resource, request: &Request) -> Result<Value> {
-    let json = || serde_json::from_slice(&request.body).map_err(Problem::bad_request);
-    let yaml = || serde_saphyr::from_slice(&request.body).map_err(Problem::bad_request);
-    match (request.verb, &*request.content_type) {
-        // JSON is YAML, and far quicker to read as JSON.
-        (Verb::Apply, _) => json().or_else(|_| yaml()),
-        (Verb::Patch, MERGE | JSON_PATCH) => json(),
-        (Verb::Patch, STRATEGIC) if resource.builtin_kind().is_some() => json(),
-        (Verb::Create | Verb::Update, "" | "application/json") => json(),
-        (Verb::Create | Verb::Update, "application/yaml") => yaml(),
-        (_, other) if other.contains("protobuf") => {
-            Err(Problem::Unsupported("protobuf is not read".to_owned()))
-        }
-        (_, other) => {
-            let message = format!("the body of the request was in an unknown format: {other}");
-            Err(Problem::new(415, "UnsupportedMediaType", message))
-        }
-    }
-}
-
-fn patched(
-    resource: &Resource,
-    id: &Id,
-    old: &Document,
-    request: &Request,
-    patch: &Value,
-) -> Result<Value> {
-    let mut object = at_version(resource, old.value()).into_owned();
-    match &*request.content_type {
-        JSON_PATCH => {
-            let operations = serde::Deserialize::deserialize(patch);
-            let json_patch::Patch(operations) = operations.map_err(Problem::bad_request)?;
-            for operation in operations {
-                json_operation(&mut object, operation).map_err(|it| Problem::invalid(id, it))?;
-            }
-        }
-        _ if !patch.is_object() => return Err(Problem::bad_request("a patch must be an object")),
-        MERGE => server::merge(&mut object, patch),
-        _ => strategic::merge(resource.schema(), &mut object, patch)
-            .map_err(|problem| Problem::new(500, "", problem))?,
-    }
-    Ok(object)
-}
-
-/// Unlike RFC 6902, a real server takes an absent member of an object for null.
-fn json_operation(
-    object: &mut Value,
-    operation: json_patch::PatchOperation,
-) -> Result<(), json_patch::PatchError> {
-    use json_patch::PatchOperation::{Add, Replace, Test};
-    let is_absent_member = |path: &json_patch::jsonptr::Pointer| {
-        let parent = path.parent().and_then(|it| object.pointer(it.as_str()));
-        parent.is_some_and(Value::is_object) && object.pointer(path.as_str()).is_none()
+    let writes_metadata =
+        order.writer.subresource.is_empty() || order.writer.resource.builtin_kind().is_some();
+    let field = match metadata.get("deletionTimestamp") {
+        _ if !writes_metadata => return Ok(()),
+        _ if is_another => "uid",
+        Some(_) if !old.deleting => "deletionTimestamp",
+        _ => return Ok(()),
     };
-    let operation = match operation {
-        Test(test) if test.value.is_null() && is_absent_member(&test.path) => return Ok(()),
-        Replace(json_patch::ReplaceOperation { path, value }) if is_absent_member(&path) => {
-            Add(json_patch::AddOperation { path, value })
-        }
-        other => other,
-    };
-    json_patch::patch_unsafe(object, &[operation])
+    Err(Problem::invalid(
+        id,
+        format!("metadata.{field}: Invalid value: field is immutable"),
+    ))
 }

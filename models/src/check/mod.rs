@@ -34,6 +34,8 @@ pub enum CheckKind {
     Safeguard,
     /// Threaded code passes under every schedule. `tenure-verify` runs these, from the source.
     Loom,
+    /// Async code passes with each fault at each step, against an API server in memory.
+    Simulation,
 }
 
 impl fmt::Display for CheckKind {
@@ -43,6 +45,7 @@ impl fmt::Display for CheckKind {
             Self::Incident => "incident",
             Self::Safeguard => "safeguard",
             Self::Loom => "loom",
+            Self::Simulation => "simulation",
         })
     }
 }

@@ -20,7 +20,8 @@ pub struct Report {
     pub ok: bool,
     /// Whether every search exhausted its states.
     pub complete: bool,
-    /// The distinct states that were searched, those of the controls included.
+    /// The distinct states that were searched, those of the controls included. For a simulation,
+    /// the runs.
     pub states: usize,
     /// The time that it took.
     pub seconds: f64,

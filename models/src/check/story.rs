@@ -12,29 +12,51 @@ pub struct Story {
     endless: bool,
     telling: Telling,
     pub(super) prevention: String,
+    notes: Vec<String>,
+    replay: Option<String>,
 }
 
 impl Story {
     pub(super) fn breaking(goal: &Goal, telling: Telling) -> Self {
-        let mut headline = format!("This run breaks \"{}\"", goal.name);
-        if !goal.statement.is_empty() {
-            headline = format!("{headline}: {}", goal.statement.trim_end_matches('.'));
-        }
         Self {
-            headline,
             endless: goal.is_liveness(),
-            telling,
-            prevention: String::new(),
+            ..Self::new(headline(goal.name, goal.statement), telling)
         }
     }
 
     pub(super) fn leading_to(problem: &str, telling: Telling) -> Self {
+        Self::new(format!("After this run, {problem}"), telling)
+    }
+
+    #[cfg(feature = "simulation")]
+    pub(crate) fn simulated(
+        name: &str,
+        statement: &str,
+        telling: Telling,
+        notes: Vec<String>,
+        replay: String,
+    ) -> Self {
         Self {
-            headline: format!("After this run, {problem}"),
+            notes,
+            replay: Some(replay),
+            ..Self::new(headline(name, statement), telling)
+        }
+    }
+
+    fn new(headline: String, telling: Telling) -> Self {
+        Self {
+            headline,
             endless: false,
             telling,
             prevention: String::new(),
+            notes: Vec::new(),
+            replay: None,
         }
+    }
+
+    /// For the story of a simulation, the text that makes it play only this run.
+    pub fn replay(&self) -> Option<&str> {
+        self.replay.as_deref()
     }
 
     /// The story as a Mermaid sequence diagram.
@@ -89,6 +111,9 @@ impl fmt::Display for Story {
         if !self.prevention.is_empty() {
             writeln!(f, "\nWhat prevents it: {}", self.prevention)?;
         }
+        if !self.notes.is_empty() {
+            writeln!(f, "\n{}", self.notes.join("\n"))?;
+        }
         Ok(())
     }
 }
@@ -96,6 +121,13 @@ impl fmt::Display for Story {
 impl Serialize for Story {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_str(self)
+    }
+}
+
+fn headline(name: &str, statement: &str) -> String {
+    match statement.trim_end_matches('.') {
+        "" => format!("This run breaks \"{name}\""),
+        statement => format!("This run breaks \"{name}\": {statement}"),
     }
 }
 

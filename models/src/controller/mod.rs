@@ -1,18 +1,20 @@
 //! A user's own machine, in the world that `tenure::controller::Controller` runs it in.
 
+mod collector;
 mod objects;
 mod replica;
 mod words;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+use std::sync::Arc;
 
 use tenure::Key;
 use tenure::backend::Kind;
 use tenure::controller::{Document, Input, Outcome, Request};
 use tenure::machine::{Failure, Machine, Series, Visit};
 
-use objects::Objects;
+use objects::{Objects, Place};
 use replica::{LONGEST_BACKLOG, Replica};
 
 use crate::{
@@ -29,7 +31,7 @@ const REPLICAS: [Actor; 3] = [
 ];
 
 /// The scenario of a machine that takes [`Input`]s and makes [`Request`]s, against an API server,
-/// lagging watches and a user.
+/// lagging watches, a garbage collector and a user.
 ///
 /// By default there is one replica, and two of the [usual](Fault::USUAL) faults.
 pub struct Controlled<M: Value + Machine<Input = Input, Effect = Request>> {
@@ -38,6 +40,7 @@ pub struct Controlled<M: Value + Machine<Input = Input, Effect = Request>> {
     existing: Vec<Request>,
     user_requests: Vec<Request>,
     replicas: usize,
+    collects_garbage: bool,
     bounds: Bounds,
     properties: Vec<Property<Self>>,
 }
@@ -51,6 +54,7 @@ impl<M: Value + Machine<Input = Input, Effect = Request>> Controlled<M> {
             existing: Vec::new(),
             user_requests: Vec::new(),
             replicas: 1,
+            collects_garbage: true,
             bounds: Bounds::new().faults(2, Fault::USUAL),
             properties: Vec::new(),
         }
@@ -85,6 +89,13 @@ impl<M: Value + Machine<Input = Input, Effect = Request>> Controlled<M> {
         self
     }
 
+    /// Leaves out the cluster's garbage collector, so that owner references have no effect.
+    #[must_use]
+    pub fn without_garbage_collector(mut self) -> Self {
+        self.collects_garbage = false;
+        self
+    }
+
     /// Replaces the default bounds. A machine that compares times needs a
     /// [horizon](Bounds::horizon).
     #[must_use]
@@ -98,6 +109,14 @@ impl<M: Value + Machine<Input = Input, Effect = Request>> Controlled<M> {
     pub fn property(mut self, property: Property<Self>) -> Self {
         self.properties.push(property);
         self
+    }
+
+    /// The writes that the garbage collector may make now.
+    fn garbage(&self, cluster: &Cluster<M>) -> BTreeMap<Place, Request> {
+        match self.collects_garbage {
+            true => collector::writes(&cluster.objects, &cluster.kinds),
+            false => BTreeMap::new(),
+        }
     }
 
     fn feed(&self, world: &mut World<Self>, actor: Actor, input: Input) {
@@ -121,6 +140,8 @@ impl<M: Value + Machine<Input = Input, Effect = Request>> fmt::Debug for Control
 #[visit(bound = "M: Visit")]
 pub struct Cluster<M> {
     objects: Objects,
+    /// The kinds that are known to be served. An owner of any other may exist unseen.
+    kinds: Arc<BTreeSet<Kind>>,
     replicas: Vec<Replica<M>>,
     /// A controller's write, and whether it landed in the step that is being taken.
     written: Option<(Request, bool)>,
@@ -152,8 +173,10 @@ pub struct ControlledStep(Step);
 enum Step {
     User(usize),
     /// A replica's watch moves past so many states of an object, and delivers the next.
-    Deliver(Actor, objects::Place, usize),
+    Deliver(Actor, Place, usize),
     Sync(Actor, Kind),
+    /// The garbage collector writes an object.
+    Collect(Place),
 }
 
 impl<M: Value + Machine<Input = Input, Effect = Request>> Scenario for Controlled<M> {
@@ -169,6 +192,9 @@ impl<M: Value + Machine<Input = Input, Effect = Request>> Scenario for Controlle
         }
         // A wait ends only if time passes.
         bounds.horizon = bounds.horizon.max(1);
+        if self.collects_garbage {
+            bounds = bounds.assuming(collector::ASSUMPTION);
+        }
         let plural = if self.replicas == 1 { "" } else { "s" };
         bounds
             .size(format!("{} replica{plural}", self.replicas))
@@ -207,8 +233,12 @@ impl<M: Value + Machine<Input = Input, Effect = Request>> Scenario for Controlle
         }
         objects.take_changes();
         let replica = Replica::new(self.machine.clone(), &self.watched, &objects);
+        let requests = self.existing.iter().chain(&self.user_requests);
+        let mut kinds = self.watched.clone();
+        kinds.extend(requests.map(|request| request.target().0.clone()));
         vec![Cluster {
             objects,
+            kinds: Arc::new(kinds),
             replicas: vec![replica; self.replicas],
             written: None,
         }]
@@ -229,6 +259,9 @@ impl<M: Value + Machine<Input = Input, Effect = Request>> Scenario for Controlle
                 steps.fair(ControlledStep(Step::Sync(actor, kind.clone())));
             }
         }
+        for place in self.garbage(&world.state).into_keys() {
+            steps.fair(ControlledStep(Step::Collect(place)));
+        }
         (0..self.user_requests.len())
             .for_each(|index| steps.user(ControlledStep(Step::User(index))));
     }
@@ -238,7 +271,12 @@ impl<M: Value + Machine<Input = Input, Effect = Request>> Scenario for Controlle
             Step::User(index) => {
                 let request = &self.user_requests[index];
                 let outcome = world.state.objects.perform(request);
-                world.say("a user", |_| words::user(request, &outcome));
+                world.say("a user", |_| words::deed(request, &outcome));
+            }
+            Step::Collect(place) => {
+                let request = &self.garbage(&world.state)[&place];
+                let outcome = world.state.objects.perform(request);
+                world.say("the garbage collector", |_| words::deed(request, &outcome));
             }
             Step::Deliver(actor, place, skip) => {
                 if let Some(input) = world.state.replicas[actor.index()].deliver(&place, skip) {
@@ -290,6 +328,9 @@ impl<M: Value + Machine<Input = Input, Effect = Request>> Scenario for Controlle
     fn tidy(&self, world: &mut World<Self>) {
         let cluster = &mut world.state;
         for (place, object) in cluster.objects.take_changes() {
+            if self.collects_garbage && !cluster.kinds.contains(&place.0) {
+                Arc::make_mut(&mut cluster.kinds).insert(place.0.clone());
+            }
             if self.watched.contains(&place.0) {
                 (cluster.replicas.iter_mut()).for_each(|replica| replica.queue(&place, &object));
             }

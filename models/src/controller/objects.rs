@@ -43,6 +43,13 @@ impl Objects {
         (self.0.objects().iter()).map(|(place, stored)| (place, document(stored)))
     }
 
+    /// Whether any object names an owner, or waits for its finalizers.
+    pub(super) fn may_hold_garbage(&self) -> bool {
+        self.0.objects().values().any(|stored| {
+            stored.deleting || stored.body.0.value()["metadata"]["ownerReferences"].is_array()
+        })
+    }
+
     pub(super) fn has_changes(&self) -> bool {
         !self.0.history().is_empty()
     }

@@ -50,7 +50,7 @@ pub(super) fn outcome(request: &Request, outcome: &Outcome) -> String {
     }
 }
 
-pub(super) fn user(asked: &Request, answer: &Outcome) -> String {
+pub(super) fn deed(asked: &Request, answer: &Outcome) -> String {
     let words = request(asked);
     match (answer, words.split_once(' ')) {
         (Outcome::Object(_) | Outcome::Done, Some(("patch", rest))) => format!("patches {rest}"),

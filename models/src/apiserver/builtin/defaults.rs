@@ -10,8 +10,15 @@ use super::quantity;
 use crate::apiserver::json::Json;
 use crate::apiserver::schema::{Finish, Schema, Shape};
 
+/// A DaemonSet's annotation that counts the changes to its template.
+pub(super) const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
+
+fn short(go_type: &str) -> &str {
+    go_type.rsplit('.').next().unwrap_or(go_type)
+}
+
 pub(super) fn complete(go_type: &str, schema: &mut Schema) {
-    let name = go_type.rsplit('.').next().unwrap_or(go_type);
+    let name = short(go_type);
     if name == "IntOrString" {
         schema.shape = Shape::IntOrString;
     }
@@ -21,16 +28,22 @@ pub(super) fn complete(go_type: &str, schema: &mut Schema) {
         let is_listed = |list: &str| list.split_whitespace().any(|it| it == field);
         let property = Arc::make_mut(property);
         property.omits_zero = is_listed(omitted_when_zero(name));
-        property.keeps_empty = is_listed("storageClassName apiGroup") || name == "EndpointPort";
+        property.keeps_empty = is_listed("storageClassName apiGroup holderIdentity")
+            || go_type == "discovery.v1.EndpointPort";
+    }
+    if name.ends_with("Condition") {
+        // Go writes null for a time that is not set, and so its writer comes to manage it.
+        let times = properties.keys().filter(|field| field.ends_with("Time"));
+        Arc::make_mut(&mut schema.defaults).extend(times.map(|it| (it.clone(), Value::Null)));
     }
     // These come first, and so win over a zero that OpenAPI gives for the same field.
-    let constants = constants(name);
+    let constants = constants(go_type);
     let constants = (constants.fields()).map(|(name, value)| (name.clone(), value.clone()));
     Arc::make_mut(&mut schema.defaults).splice(..0, constants);
 }
 
-fn constants(name: &str) -> Value {
-    match name {
+fn constants(go_type: &str) -> Value {
+    match short(go_type) {
         "PodSpec" => json!({
             "dnsPolicy": "ClusterFirst",
             "restartPolicy": "Always",
@@ -72,6 +85,7 @@ fn constants(name: &str) -> Value {
         "RollingUpdateStatefulSetStrategy" => json!({"partition": 0}),
         "RollingUpdateDeployment" => json!({"maxSurge": "25%", "maxUnavailable": "25%"}),
         "RollingUpdateDaemonSet" => json!({"maxSurge": 0, "maxUnavailable": 1}),
+        "ReplicaSetSpec" | "ReplicationControllerSpec" => json!({"replicas": 1}),
         "DaemonSetSpec" => json!({"revisionHistoryLimit": 10}),
         "CronJobSpec" => json!({
             "concurrencyPolicy": "Allow",
@@ -88,7 +102,15 @@ fn constants(name: &str) -> Value {
         }
         "PersistentVolumeClaimStatus" | "PersistentVolumeStatus" => json!({"phase": "Pending"}),
         "NamespaceStatus" => json!({"phase": "Active"}),
-        "NetworkPolicyPort" => json!({"protocol": "TCP"}),
+        "NetworkPolicyPort" | "EndpointPort" if !go_type.starts_with("discovery.") => {
+            json!({"protocol": "TCP"})
+        }
+        "EndpointPort" => json!({"protocol": "TCP", "name": ""}),
+        "HorizontalPodAutoscalerSpec" => {
+            let target = json!({"type": "Utilization", "averageUtilization": 80});
+            let metric = json!({"type": "Resource", "resource": {"name": "cpu", "target": target}});
+            json!({"minReplicas": 1, "metrics": [metric]})
+        }
         "RoleRef" => json!({"apiGroup": RBAC}),
         "StorageClass" => json!({"reclaimPolicy": "Delete", "volumeBindingMode": "Immediate"}),
         "CustomResourceDefinitionSpec" => json!({"conversion": {"strategy": "None"}}),
@@ -149,6 +171,7 @@ fn finish(name: &str) -> Option<Finish> {
         "DeploymentStrategy" => infallible!(|it| strategy(it, "RollingUpdateDeployment")),
         "DaemonSetUpdateStrategy" => infallible!(|it| strategy(it, "RollingUpdateDaemonSet")),
         "StatefulSetUpdateStrategy" => infallible!(stateful_strategy),
+        "DaemonSet" => infallible!(daemon_set),
         "Job" => infallible!(job),
         "ServiceSpec" => infallible!(service),
         "Namespace" => infallible!(namespace),
@@ -217,6 +240,13 @@ fn strategy(strategy: &mut Value, rolling: &str) {
 fn stateful_strategy(value: &mut Value) {
     if value.get("type").is_none() {
         strategy(value, "RollingUpdateStatefulSetStrategy");
+    }
+}
+
+fn daemon_set(set: &mut Value) {
+    set.fill("metadata.annotations", Map::new());
+    if let Some(Value::Object(annotations)) = set.pointer_mut("/metadata/annotations") {
+        annotations.entry(TEMPLATE_GENERATION).or_insert("0".into());
     }
 }
 

@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 use tenure::backend::server::{Document, Generation};
 
-use super::defaults;
+use super::defaults::{self, TEMPLATE_GENERATION};
 use crate::apiserver::json::Json;
 use crate::apiserver::validate::is_label;
 
@@ -132,7 +132,15 @@ pub(in crate::apiserver) fn prepare_new(kind: &str, object: &mut Value, uid: &st
             }
             object.put("spec.finalizers", finalizers);
         }
-        "Pod" => object.put("status.phase", "Pending"),
+        "Pod" => object.put(
+            "status",
+            json!({"phase": "Pending", "qosClass": quality(object)}),
+        ),
+        "DaemonSet" => object["metadata"]["annotations"][TEMPLATE_GENERATION] = "1".into(),
+        "PersistentVolume" => {
+            let created = object.at("metadata.creationTimestamp").clone();
+            object.put("status.lastPhaseTransitionTime", created);
+        }
         "Service" => allocate(&mut object["spec"], &Value::Null, serial),
         "Job" if object.at("spec.manualSelector") != true => {
             let name = object.at("metadata.name").clone();
@@ -154,6 +162,24 @@ pub(in crate::apiserver) fn prepare_new(kind: &str, object: &mut Value, uid: &st
     }
 }
 
+fn quality(pod: &Value) -> &'static str {
+    let containers = ["spec.containers", "spec.initContainers"].map(|list| pod.at(list).items());
+    let resources = containers.into_iter().flatten().map(|it| &it["resources"]);
+    let amounts: Vec<_> = resources
+        .flat_map(|it| ["cpu", "memory"].map(|name| (&it["requests"][name], &it["limits"][name])))
+        .collect();
+    if amounts.iter().all(|(request, _)| request.is_null()) {
+        "BestEffort"
+    } else if amounts
+        .iter()
+        .all(|(request, limit)| request == limit && !limit.is_null())
+    {
+        "Guaranteed"
+    } else {
+        "Burstable"
+    }
+}
+
 /// Keeps what a client may not, or need not, send again.
 pub(in crate::apiserver) fn prepare_update(
     kind: &str,
@@ -169,6 +195,14 @@ pub(in crate::apiserver) fn prepare_update(
         ("Namespace", "") => keep("spec.finalizers"),
         ("Deployment", "status") => keep("metadata.labels"),
         ("Pod", "status") => keep("metadata.ownerReferences"),
+        ("DaemonSet", "") => {
+            let count = old.at("metadata.annotations")[TEMPLATE_GENERATION]
+                .text()
+                .parse()
+                .unwrap_or(0_u64);
+            let count = count + u64::from(old.at("spec.template") != new.at("spec.template"));
+            new["metadata"]["annotations"][TEMPLATE_GENERATION] = count.to_string().into();
+        }
         ("Service", "") => allocate(&mut new["spec"], &old["spec"], serial),
         _ => {}
     }
@@ -177,6 +211,17 @@ pub(in crate::apiserver) fn prepare_update(
 /// Gives a Service its address and its node ports, or keeps those that it had.
 fn allocate(spec: &mut Value, old: &Value, serial: u64) {
     let kind = spec.at("type").clone();
+    if old["type"] != kind {
+        let is_external = kind == "NodePort" || kind == "LoadBalancer";
+        for (field, applies) in [
+            ("externalTrafficPolicy", is_external),
+            ("allocateLoadBalancerNodePorts", kind == "LoadBalancer"),
+        ] {
+            if !applies {
+                spec.cut(field);
+            }
+        }
+    }
     if kind == "ExternalName" {
         return;
     }
@@ -228,7 +273,7 @@ pub(in crate::apiserver) fn validate(
         }
         "Job" if old.at("spec.suspend") == true => "spec.selector spec.template.spec.containers",
         "Job" => "spec.selector spec.template spec.completionMode",
-        "Pod" => "spec.nodeName spec.volumes spec.restartPolicy spec.serviceAccountName",
+        "Pod" if fixed_part(old) != fixed_part(new) => "spec",
         "Service"
             if [&**old, new]
                 .iter()
@@ -246,6 +291,20 @@ pub(in crate::apiserver) fn validate(
         Some(path) => Err(format!("{path}: Invalid value: field is immutable")),
         None => Ok(()),
     }
+}
+
+/// A Pod's spec without what may be edited.
+fn fixed_part(pod: &Value) -> Value {
+    let mut spec = pod["spec"].clone();
+    for field in ["activeDeadlineSeconds", "tolerations", "schedulingGates"] {
+        spec.cut(field);
+    }
+    for list in ["containers", "initContainers"] {
+        for container in spec[list].as_array_mut().into_iter().flatten() {
+            container.cut("image");
+        }
+    }
+    spec
 }
 
 fn validate_keys(object: &Value) -> Result<(), String> {
