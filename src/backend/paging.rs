@@ -11,7 +11,6 @@ use crate::{Key, Object};
 ///
 /// Pages that outlast the server's history would do so at every try (kubernetes#98541), so when a
 /// token expires this starts again with a fresh `T`, and asks for everything in one reply.
-#[allow(dead_code, reason = "the collectors are about to use it")]
 pub(crate) async fn list_all<S: Source, T: Default, E: From<Error>>(
     source: &S,
     mut page_size: u32,

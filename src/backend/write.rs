@@ -37,6 +37,22 @@ pub trait Api: Source {
         preconditions: &Preconditions,
         propagation: Propagation,
     ) -> impl Future<Output = Result<(), Error>> + Send;
+
+    /// An object as JSON, where this collection can tell. `create` reads Crossplane's policies
+    /// from it.
+    fn to_json(&self, object: &Self::Object) -> Option<Value> {
+        let _ = object;
+        None
+    }
+
+    /// Like [`get`](Self::get), with the fields that the Rust type lacks. `create` reads
+    /// Crossplane's policies from it before it deletes a resource.
+    fn get_json(&self, key: &Key) -> impl Future<Output = Result<Option<Value>, Error>> + Send {
+        let problem = format!(
+            "Crossplane's policies on {key} cannot be read: implement `Api::get_json`, or give the builder a policy"
+        );
+        std::future::ready(Err(Error::new(ErrorKind::Invalid, problem)))
+    }
 }
 
 /// What must be true of an object for a write to land. The default is unconditional.

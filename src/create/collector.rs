@@ -1,54 +1,59 @@
 //! The sweep's handle and driver.
 
-use std::fmt;
-use std::sync::Arc;
+use std::collections::BTreeSet;
+use std::time::Duration;
 
+use educe::Educe;
 use futures_util::{StreamExt, stream};
-use hashbrown::HashSet;
-use serde::de::IgnoredAny;
 use tracing::Instrument;
 
 use super::error::guarded;
-use super::machine::sweep::{Effect, Input, Sweep};
-use super::machine::{Sight, Stamp};
-use super::{Creator, Entry, Error, ExternalId, Outcome, Policy, Provider, Reason, Report, scope};
-use crate::backend::{self, Api, ListRequest};
-use crate::machine::{Machine, Time};
-use crate::runtime::Task;
-use crate::runtime::config::require;
-use crate::sync::Monitor;
-use crate::{ConfigError, Key, Panic};
+use super::machine::reconcile::Removal;
+use super::machine::sweep::{Effect, Input, Sweep, Unowned};
+use super::machine::wire::{Census, Listed};
+use super::{Creator, Entry, Error, ExternalId, Outcome, Provider, Reason, Report};
+use crate::backend::Api;
+use crate::machine::Time;
+use crate::runtime::config::{positive, require};
+use crate::runtime::{OnRound, Pace, Round, Rounds, Turns};
+use crate::sync::Mutex;
+use crate::{ConfigError, Key};
 
-const PAGE_SIZE: u32 = 500;
-
-type OnRound = Box<dyn Fn(&Result<Report, Error>) + Send + Sync>;
-
-/// The sweep: deletes the resources that have a [`Creator`]'s tags and that no object can adopt.
+/// The sweep: looks at every resource that has a [`Creator`]'s tags and that no object records.
 ///
-/// Those are duplicates from a delay longer than the grace period, and the resources of objects
-/// whose finalizer was removed by hand. Any number of replicas may sweep at once.
-pub struct Collector<A: Api, P> {
-    driver: Arc<Driver<A, P>>,
-    task: Option<Arc<Task>>,
-}
+/// It deletes those that were never reported ready, such as a duplicate from a delay longer than
+/// the grace period. It keeps all others, and reports them as [strays](Report::strays). Any number
+/// of replicas may sweep at once.
+#[derive(Educe)]
+#[educe(Clone(bound(false)), Debug(bound(false)))]
+pub struct Collector<A: Api, P>(Rounds<Driver<A, P>, Report, Error>);
 
 /// Makes a [`Collector`].
 #[must_use]
-pub struct CollectorBuilder<A: Api, P>(Driver<A, P>);
+#[derive(Educe)]
+#[educe(Debug(bound(false)))]
+pub struct CollectorBuilder<A: Api, P> {
+    creator: Creator<A, P>,
+    dry_run: bool,
+    delete_unowned: Option<(Duration, usize)>,
+    #[educe(Debug(ignore))]
+    on_round: Option<OnRound<Report, Error>>,
+}
 
+#[derive(Educe)]
+#[educe(Debug(bound(false)))]
 struct Driver<A: Api, P> {
     creator: Creator<A, P>,
     dry_run: bool,
-    on_round: Option<OnRound>,
-    closed: Monitor<bool>,
+    #[educe(Debug(ignore))]
+    unowned: Option<Mutex<Unowned<ExternalId>>>,
 }
 
 /// A resource that is being judged.
 struct Case {
     id: ExternalId,
     owner: Key,
-    stamp: Stamp,
-    machine: Sweep<ExternalId, IgnoredAny>,
+    machine: Sweep<ExternalId>,
 }
 
 enum Progress {
@@ -59,38 +64,44 @@ enum Progress {
 impl<A: Api, P: Provider> Collector<A, P> {
     /// Starts on a collector with the creator's objects, provider, scope and settings.
     pub fn builder(creator: &Creator<A, P>) -> CollectorBuilder<A, P> {
-        let creator = creator.clone();
-        CollectorBuilder(Driver {
-            creator,
+        CollectorBuilder {
+            creator: creator.clone(),
             dry_run: false,
+            delete_unowned: None,
             on_round: None,
-            closed: Monitor::new(false),
-        })
+        }
     }
 
-    /// Runs one round now. If it meets a resource with no owner, it lasts a grace period. It is safe
+    /// Runs one round now. If it meets a resource to delete, it lasts two grace periods. It is safe
     /// to cancel.
     ///
     /// # Errors
     ///
     /// A list failed, and so nothing was deleted; or a shutdown cut the round short.
     pub async fn round(&self) -> Result<Report, Error> {
-        self.driver.round().await
+        self.0.round().await
     }
 
     /// Ends any round under way, and the task.
     pub async fn shutdown(&self) {
-        self.driver.closed.update(|closed| *closed = true);
-        if let Some(task) = &self.task {
-            task.shutdown().await;
-        }
+        self.0.shutdown().await;
     }
 }
 
 impl<A: Api, P: Provider> CollectorBuilder<A, P> {
-    /// Reports what would be deleted, and deletes nothing.
+    /// Reports what would be deleted, and changes nothing.
     pub fn dry_run(mut self, dry_run: bool) -> Self {
-        self.0.dry_run = dry_run;
+        self.dry_run = dry_run;
+        self
+    }
+
+    /// Also deletes resources that **may hold data**: those that this collector has reported as
+    /// [`Reason::Unowned`] in every round for `least_age`, and at most `most_per_round` of them.
+    ///
+    /// Every resource of a rebuilt cluster is unowned until its object is restored, so allow far
+    /// longer than a restore takes.
+    pub fn delete_unowned(mut self, least_age: Duration, most_per_round: usize) -> Self {
+        self.delete_unowned = Some((least_age, most_per_round));
         self
     }
 
@@ -99,7 +110,7 @@ impl<A: Api, P: Provider> CollectorBuilder<A, P> {
         mut self,
         observer: impl Fn(&Result<Report, Error>) + Send + Sync + 'static,
     ) -> Self {
-        self.0.on_round = Some(Box::new(observer));
+        self.on_round = Some(Box::new(observer));
         self
     }
 
@@ -107,117 +118,103 @@ impl<A: Api, P: Provider> CollectorBuilder<A, P> {
     ///
     /// # Errors
     ///
-    /// The provider has no tags.
+    /// The provider has no tags, or a setting is zero.
     pub fn build(self) -> Result<Collector<A, P>, ConfigError> {
-        let tags = self.0.creator.shared.codec.abilities.tags;
+        let tags = self.creator.account.wire.abilities.tags;
         require(tags, "abilities.tags", "is needed for a sweep")?;
-        Ok(Collector {
-            driver: Arc::new(self.0),
-            task: None,
-        })
+        if let Some((least_age, most_per_round)) = self.delete_unowned {
+            positive("least_age", least_age)?;
+            positive("most_per_round", most_per_round)?;
+        }
+        let driver = Driver {
+            creator: self.creator,
+            dry_run: self.dry_run,
+            unowned: (self.delete_unowned).map(|(age, most)| Mutex::new(Unowned::new(age, most))),
+        };
+        Ok(Collector(Rounds::new(driver, self.on_round)))
     }
 
     /// A collector that runs a round now, and another after each sweep interval.
     ///
     /// # Errors
     ///
-    /// The provider has no tags, or there is no tokio runtime.
+    /// As for [`build`](Self::build), or there is no tokio runtime.
     pub fn start(self) -> Result<Collector<A, P>, ConfigError> {
-        let driver = self.build()?.driver;
-        let running = Arc::clone(&driver);
-        let task = Task::spawn(tracing::Span::current(), |stop| async move {
-            tokio::select! {
-                () = running.run() => {}
-                () = stop.requested() => {}
-            }
-        })?;
-        Ok(Collector {
-            driver,
-            task: Some(Arc::new(task)),
-        })
+        self.build()?
+            .0
+            .start(tracing::Span::current())
+            .map(Collector)
     }
 }
 
-impl<A: Api, P: Provider> Driver<A, P> {
-    async fn run(&self) {
-        let config = &self.creator.shared.config;
-        let mut failures = 0u32;
-        loop {
-            let delay = match self.round().await {
-                Ok(_) => {
-                    failures = 0;
-                    config.sweep_interval
-                }
-                Err(error) => {
-                    failures = failures.saturating_add(1);
-                    config
-                        .backoff
-                        .delay(failures)
-                        .max(error.retry_after().unwrap_or_default())
-                }
-            };
-            tokio::time::sleep(delay).await;
-        }
-    }
+impl<A: Api, P: Provider> Round for Driver<A, P> {
+    type Report = Report;
+    type Error = Error;
 
-    async fn round(&self) -> Result<Report, Error> {
-        let result = tokio::select! {
-            biased;
-            () = self.closed.wait(|closed| closed.then_some(())) => return Err(Error::ShutDown),
-            result = self.sweep().instrument(tracing::info_span!("sweep")) => result,
-        };
+    const SHUT_DOWN: Error = Error::ShutDown;
+
+    async fn run(&self, turns: &Turns) -> Result<Report, Error> {
+        let sweep = self.sweep().instrument(tracing::info_span!("sweep"));
+        let result = turns.unless_closed(sweep).await.ok_or(Error::ShutDown)?;
         match &result {
-            Ok(report) => {
-                tracing::info!(%report, "swept");
-                for ((outcome, reason), count) in report.tally() {
-                    metrics::counter!("tenure_create_swept_total", "outcome" => outcome, "reason" => reason)
-                        .increment(count);
-                }
-            }
+            Ok(report) => self.publish(report),
             Err(error) => tracing::warn!(%error, "the sweep failed"),
         }
         let outcome = if result.is_ok() { "ok" } else { "failed" };
         metrics::counter!("tenure_create_sweeps_total", "outcome" => outcome).increment(1);
-        if let Some(observer) = &self.on_round
-            && let Err(error) = Panic::catch("on_round", || observer(&result))
-        {
-            tracing::error!(%error);
-        }
         result
     }
 
-    async fn sweep(&self) -> Result<Report, Error> {
-        let shared = &*self.creator.shared;
-        let (config, scope) = (&shared.config, &shared.codec.scope);
-        let tags = scope.tags();
-        let limit = config.request_timeout.max(config.sweep_interval);
-        let listed = guarded("list", limit, async { shared.provider.list(&tags).await }).await?;
-        let mut named = Ok(self.external_names().await?);
+    fn pace(&self, result: &Result<Report, Error>) -> Pace {
+        let config = &self.creator.shared.config;
+        Pace {
+            interval: config.sweep_interval,
+            retry: result.is_err().then_some(config.backoff),
+            at_least: result.as_ref().err().and_then(Error::retry_after),
+        }
+    }
+}
 
+impl<A: Api, P: Provider> Driver<A, P> {
+    async fn sweep(&self) -> Result<Report, Error> {
+        let (shared, account) = (&*self.creator.shared, &*self.creator.account);
+        let (config, clock, tags) = (
+            &shared.config,
+            shared.api.clock(),
+            account.wire.scope_tags(),
+        );
+        let limit = config.request_timeout.max(config.sweep_interval);
+        let listed = guarded("list", limit, async { account.provider.list(&tags).await }).await?;
+        let mut census = Ok(self.creator.census().await?);
+
+        let ripe = self
+            .unowned
+            .iter()
+            .flat_map(|it| it.lock().ripe(clock.now()));
+        let ripe = BTreeSet::from_iter(ripe);
         let (mut entries, mut cases) = (Vec::new(), Vec::new());
-        for found in listed.into_iter().filter(|found| scope.covers(&found.tags)) {
-            let id = found.id;
-            match scope::owner(&found.tags) {
-                Some((owner, stamp)) => cases.push(Case {
-                    machine: Sweep::new(id.clone(), stamp.clone(), config.grace),
-                    id,
-                    owner,
-                    stamp,
-                }),
-                None => entries.push(Entry {
-                    id,
+        for found in listed {
+            match account.wire.listed(&found, clock.now()) {
+                Listed::Stranger => {}
+                Listed::Malformed => entries.push(Entry {
+                    id: found.id,
                     owner: None,
                     outcome: Outcome::Kept(Reason::MalformedTags),
                     error: None,
+                }),
+                Listed::Case(owner, machine) => cases.push(Case {
+                    machine: machine.ripe(ripe.contains(&found.id)),
+                    id: found.id,
+                    owner,
                 }),
             }
         }
 
         loop {
-            let names = &named;
+            let objects = &census;
             let judged = stream::iter(std::mem::take(&mut cases)).map(|mut case| async move {
-                let progress = match names {
-                    Ok(names) => self.judge(&mut case, names).await,
+                let progress = match objects {
+                    Ok(census) => self.judge(&mut case, census).await,
                     Err(error) => Err(Error::clone(error)),
                 };
                 (progress, case)
@@ -246,92 +243,84 @@ impl<A: Api, P: Provider> Driver<A, P> {
             }
             drop(judged);
             if cases.is_empty() {
-                return Ok(Report::new(entries));
+                break;
             }
-            shared.api.clock().sleep_until(resume).await;
+            clock.sleep_until(resume).await;
             // An object may have taken a resource over during the wait.
-            named = self.external_names().await;
+            census = self.creator.census().await;
         }
+
+        if let Some(unowned) = &self.unowned {
+            let is_unowned = |it: &&Entry| {
+                use {Outcome::Kept, Outcome::WouldDelete, Reason::Unowned};
+                matches!(it.outcome, Kept(Unowned) | WouldDelete(Unowned))
+            };
+            let ids = entries.iter().filter(is_unowned).map(|it| it.id.clone());
+            unowned.lock().note(clock.now(), ids);
+        }
+        Ok(Report::new(entries))
     }
 
-    /// Spares a read of the owner for each settled resource, and keeps one that an object of
-    /// another name has taken over. It is never a ground for a delete.
-    async fn external_names(&self) -> Result<HashSet<ExternalId>, Error> {
-        let shared = &self.creator.shared;
-        let (mut names, mut after) = (HashSet::new(), None);
-        loop {
-            let list = shared.api.list(ListRequest::new(PAGE_SIZE, after));
-            let page = backend::Error::within(shared.config.request_timeout, list).await?;
-            let objects = page.items.iter().flatten();
-            names.extend(objects.filter_map(|object| shared.codec.external_name(object)));
-            after = page.next;
-            if after.is_none() {
-                return Ok(names);
-            }
+    async fn judge(&self, case: &mut Case, census: &Census<ExternalId>) -> Result<Progress, Error> {
+        let (creator, id) = (&self.creator, &case.id);
+        let mut holders = census.about(Some(id), Some(&case.machine.stamp().uid));
+        if !case.machine.is_recorded(&holders) {
+            creator.add_namesake(&case.owner, &mut holders).await?;
         }
-    }
-
-    async fn judge(&self, case: &mut Case, named: &HashSet<ExternalId>) -> Result<Progress, Error> {
-        if named.contains(&case.id) {
-            return Ok(Progress::Decided(Outcome::Kept(Reason::Recorded)));
-        }
-        let shared = &*self.creator.shared;
-        let limit = shared.config.request_timeout;
-        let (mut effects, mut input) = (Vec::with_capacity(1), Input::Begin);
-        loop {
-            case.machine
-                .handle(shared.api.clock().now(), input, &mut effects);
-            input = match effects.remove(0) {
-                Effect::ReadOwner => {
-                    let owner = backend::Error::within(limit, shared.api.get(&case.owner)).await?;
-                    let view = owner.map(|owner| shared.codec.read(&owner, Policy::Manage));
-                    Input::Owner(view.transpose()?.map(|(view, _)| view))
-                }
-                Effect::Read => {
-                    let read = async { shared.provider.read(&case.id).await };
-                    let tags = shared.codec.scope.attempt_tags(&case.stamp);
-                    Input::Seen(match guarded("read", limit, read).await? {
-                        None => Sight::Absent,
-                        Some(found) if found.has(&tags) => Sight::Tagged,
-                        Some(_) => Sight::Untagged,
-                    })
-                }
+        let (grace, clock) = (creator.shared.config.grace, creator.shared.api.clock());
+        let mut input = Input::Begin(holders);
+        let outcome = loop {
+            input = match case.machine.handle(grace, clock.now(), input) {
                 Effect::Wait(until) => return Ok(Progress::Waiting(until)),
-                Effect::Keep(reason) => return Ok(Progress::Decided(Outcome::Kept(reason))),
-                Effect::Delete(reason) if self.dry_run => {
-                    tracing::info!(id = %case.id, %reason, "would delete a resource");
-                    return Ok(Progress::Decided(Outcome::WouldDelete(reason)));
+                Effect::Read => {
+                    let found = creator.read(id).await?;
+                    Input::Seen(found.map(|found| creator.account.wire.sight(&found)))
+                }
+                Effect::Doom(reason) | Effect::Delete(reason) if self.dry_run => {
+                    tracing::info!(%id, %reason, "would delete a resource");
+                    break Outcome::WouldDelete(reason);
+                }
+                Effect::Doom(_) => {
+                    let result = creator.untag(id, Removal::Doom).await;
+                    let warn =
+                        |error: &_| tracing::warn!(%id, %error, "a tag could not be removed");
+                    Input::Doomed(result.inspect_err(warn).is_ok())
                 }
                 Effect::Delete(reason) => {
-                    shared.delete(&case.id, reason.label()).await?;
-                    return Ok(Progress::Decided(Outcome::Deleted(reason)));
+                    creator.delete(id, reason.label()).await?;
+                    break Outcome::Deleted(reason);
+                }
+                Effect::Keep(reason) => break Outcome::Kept(reason),
+                Effect::Fail => {
+                    let (key, problem) =
+                        (case.owner.clone(), "it or its record cannot be read".into());
+                    return Err(Error::Record { key, problem });
                 }
             };
+        };
+        Ok(Progress::Decided(outcome))
+    }
+
+    fn publish(&self, report: &Report) {
+        tracing::info!(%report, "swept");
+        for (outcome, count) in report.tally() {
+            let (outcome, reason) = outcome.rank();
+            metrics::counter!("tenure_create_swept_total", "outcome" => outcome, "reason" => reason)
+                .increment(count as u64);
         }
-    }
-}
-
-impl<A: Api, P> Clone for Collector<A, P> {
-    fn clone(&self) -> Self {
-        Self {
-            driver: Arc::clone(&self.driver),
-            task: self.task.clone(),
+        for Entry {
+            id, owner, outcome, ..
+        } in report.strays()
+        {
+            let owner = owner.as_ref().map(tracing::field::display);
+            tracing::warn!(%id, owner, %outcome, "no object records a resource");
         }
-    }
-}
-
-impl<A: Api, P> fmt::Debug for Collector<A, P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Collector")
-            .field("creator", &self.driver.creator))
-        .finish_non_exhaustive()
-    }
-}
-
-impl<A: Api, P> fmt::Debug for CollectorBuilder<A, P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("CollectorBuilder")
-            .field("creator", &self.0.creator))
-        .finish_non_exhaustive()
+        let wire = &self.creator.account.wire;
+        let (kind, account) = (
+            wire.scope.parts().1,
+            wire.account.clone().unwrap_or_default(),
+        );
+        metrics::gauge!("tenure_create_strays", "kind" => kind, "account" => account)
+            .set(report.strays().count() as f64);
     }
 }

@@ -2,36 +2,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::machine::reconcile::Rules;
+use super::{OnFailed, OnMissing, TagStyle};
 use crate::runtime::config::{duration, positive};
 use crate::{Backoff, ConfigError};
-
-/// What a controller may do to an object's resource.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
-#[non_exhaustive]
-pub enum Policy {
-    /// Create it, and delete it with the object.
-    #[default]
-    Manage,
-    /// Create it, and retain it when the object is deleted. Set this before deleting the object: a
-    /// later change stops further deletes, but cannot recall one that was sent. Leave the finalizer
-    /// alone: the resource is safe from the sweep only once the controller has untagged it.
-    Orphan,
-    /// Only read the resource that the external name gives. If the object was managed before, its
-    /// resource is retained.
-    Observe,
-}
-
-/// What happens when a recorded resource has been removed from outside.
-#[derive(Clone, Copy, Debug, Default, Deserialize, Eq, Hash, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum OnMissing {
-    /// Halt until it shows again or a person confirms that it is gone.
-    #[default]
-    Halt,
-    /// Create another. This relies on reads lagging by no more than the grace period.
-    Recreate,
-}
 
 /// Settings of a [`Creator`](super::Creator) and its [`Collector`](super::Collector).
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
@@ -40,6 +14,8 @@ pub struct Config {
     #[serde(with = "duration")]
     pub(super) grace: Duration,
     pub(super) on_missing: OnMissing,
+    pub(super) on_failed: OnFailed,
+    pub(super) tag_style: TagStyle,
     pub(super) crossplane: bool,
     #[serde(with = "duration")]
     pub(super) check_interval: Duration,
@@ -58,6 +34,8 @@ impl Default for Config {
         Self {
             grace: Duration::from_secs(30),
             on_missing: OnMissing::Halt,
+            on_failed: OnFailed::Halt,
+            tag_style: TagStyle::Kubernetes,
             crossplane: false,
             check_interval: Duration::from_secs(2),
             poll_interval: Duration::from_mins(1),
@@ -70,8 +48,9 @@ impl Default for Config {
 }
 
 impl Config {
-    /// How long after a send "not found" is not believed. It must cover the send's delay and the
-    /// lag of reads together. The default is Crossplane's 30 seconds; AWS advises up to 5 minutes.
+    /// How long "not found" is not believed, once a send's timeout has run out. It must cover any
+    /// further delay of the send and the lag of reads together. The default is Crossplane's 30
+    /// seconds; AWS advises up to 5 minutes.
     #[must_use]
     pub fn with_grace(mut self, grace: Duration) -> Self {
         self.grace = grace;
@@ -85,7 +64,22 @@ impl Config {
         self
     }
 
-    /// Reads and writes Crossplane's annotations, and takes over its finalizer. Off by default.
+    /// What happens when a resource has failed. The default is to halt.
+    #[must_use]
+    pub fn with_on_failed(mut self, on_failed: OnFailed) -> Self {
+        self.on_failed = on_failed;
+        self
+    }
+
+    /// How tags are spelled. Azure and GCP need [`TagStyle::Portable`].
+    #[must_use]
+    pub fn with_tag_style(mut self, style: TagStyle) -> Self {
+        self.tag_style = style;
+        self
+    }
+
+    /// Reads and writes Crossplane's annotations, takes over its finalizer, and obeys its policies
+    /// unless the builder is given a [`policy`](super::CreatorBuilder::policy). Off by default.
     #[must_use]
     pub fn with_crossplane(mut self, crossplane: bool) -> Self {
         self.crossplane = crossplane;
@@ -133,6 +127,28 @@ impl Config {
     pub fn with_backoff(mut self, backoff: Backoff) -> Self {
         self.backoff = backoff;
         self
+    }
+
+    /// No send may follow an intent whose grace period has already passed.
+    pub(super) fn intent_timeout(&self) -> Duration {
+        self.request_timeout.min(self.grace)
+    }
+
+    pub(super) fn rules(&self) -> Rules {
+        let patience = self.grace.saturating_mul(10);
+        Rules {
+            flight: self.intent_timeout().saturating_add(self.request_timeout),
+            grace: self.grace,
+            patience,
+            ignoring: Some(patience),
+            doublings: 10,
+            most_given_up: 3,
+            refusals: 3,
+            on_missing: self.on_missing,
+            on_failed: self.on_failed,
+            chosen: false,
+            announces: false,
+        }
     }
 
     pub(super) fn validate(&self) -> Result<(), ConfigError> {

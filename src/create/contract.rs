@@ -23,10 +23,11 @@ use futures_util::FutureExt;
 use tokio::time::{Instant, sleep};
 
 use super::error::guarded;
+use super::machine::reconcile::Removal;
+use super::machine::wire::{Identity, Naming, Wire, day};
 use super::machine::{Attempt, Stamp};
-use super::scope::TAG_NAMES;
-use super::{Config, Error, ExternalId, Found, Provider, Request, Scope, Tags};
-use crate::Key;
+use super::{Config, Error, ExternalId, Found, Provider, Request, Scope, Secrets, Tags};
+use crate::{Clock, Key, Uid};
 
 /// How many of its waits a create is held at.
 const HOLDS: u32 = 16;
@@ -61,9 +62,9 @@ pub enum Clause {
     TokenAfterDelete,
     /// The ID is the caller's name.
     Name,
-    /// A resource has its tags from its first moment, and is listed by them.
+    /// A resource has its tags, unaltered, from its first moment, and is listed by them.
     Tags,
-    /// Tags can be removed, and the resource stays.
+    /// Tags can be removed one at a time, and the resource and its other tags stay.
     Untag,
 }
 
@@ -83,11 +84,15 @@ pub async fn check<P: Provider>(
         .validate()
         .map_err(|error| broken(Clause::Calls, error.to_string()))?;
     let scope = Scope::new(format!("contract-{:016x}", fastrand::u64(..)), "Contract");
+    let wire = Wire {
+        style: config.tag_style,
+        ..Wire::new(scope, provider.abilities())
+    };
     let mut test = Test {
         provider,
         params,
         config,
-        scope,
+        wire,
         made: BTreeSet::new(),
     };
     let result = test.run().await;
@@ -95,10 +100,9 @@ pub async fn check<P: Provider>(
     if result.is_err() && provider.abilities().tags {
         // A create that failed may have landed all the same.
         sleep(config.grace).await;
-        let listed = test.list(&test.scope.tags()).await.unwrap_or_default();
-        let ours = listed
-            .into_iter()
-            .filter(|found| test.scope.covers(&found.tags));
+        let tags = test.wire.scope_tags();
+        let listed = test.list(&tags).await.unwrap_or_default();
+        let ours = listed.into_iter().filter(|found| found.has(&tags));
         test.made.extend(ours.map(|found| found.id));
     }
     for id in test.made.clone() {
@@ -117,7 +121,7 @@ struct Test<'a, P: Provider> {
     provider: &'a P,
     params: P::Params,
     config: &'a Config,
-    scope: Scope,
+    wire: Wire,
     /// What may still exist.
     made: BTreeSet<ExternalId>,
 }
@@ -170,21 +174,27 @@ impl<P: Provider> Test<'_, P> {
         require(distinct, clause, format!("two attempts both gave {id}"))?;
         self.show(&other).await?;
         if abilities.tags {
-            self.untag(&other).await?;
+            self.untag(&other, Removal::HandOver).await?;
+            self.untag(&other, Removal::Retain).await?;
         }
         self.destroy(&other).await
     }
 
     fn request(&self, attempt: u64) -> Request<P::Params> {
         let stamp = Stamp {
-            uid: "contract".into(),
+            uid: Uid::from_number(1),
             attempt: Attempt(attempt),
         };
-        self.scope.request(
-            &Key::namespaced("contract", "contract"),
-            &stamp,
-            self.params.clone(),
-        )
+        // As long a name as Kubernetes allows, since some providers cut a tag's value short.
+        let key = Key::namespaced("contract", &format!("{:x<253}", "contract.example-"));
+        let identity = Identity {
+            token: self.wire.scope.token(&stamp),
+            name: self.wire.name(&stamp, &Naming::Derived),
+            tags: self
+                .wire
+                .tags(&key, &stamp, Some(day(Clock::system().now()))),
+        };
+        Request::new(identity, self.params.clone(), Secrets::default())
     }
 
     async fn create(&mut self, request: &Request<P::Params>) -> Result<ExternalId, Error> {
@@ -228,11 +238,20 @@ impl<P: Provider> Test<'_, P> {
         };
         self.made.insert(id.clone());
 
+        let shown = self.show(&id).await?.tags;
+        for (name, sent) in &request.tags {
+            if let Some(value) = shown.get(name).filter(|value| *value != sent) {
+                let detail = format!(
+                    "the tag {name} of {id} was sent as {sent:?}, and reads {value:?}: try `TagStyle::Portable`"
+                );
+                return Err(broken(Clause::Tags, detail));
+            }
+        }
         let mut wait = Wait::new(config.grace, config.check_interval / 2);
         while !note(self.list(&everything).await?) && wait.more().await {}
         let detail = format!("{id} was listed without the tags that it was created with");
         require(!bare.contains(&id), Clause::Tags, detail)?;
-        for filter in [self.scope.tags(), request.tags.clone()] {
+        for filter in [self.wire.scope_tags(), request.tags.clone()] {
             let mut wait = self.wait(1);
             let is_it = |found: &Found<_>| found.id == id && found.has(&request.tags);
             while !self.list(&filter).await?.iter().any(is_it) {
@@ -249,17 +268,20 @@ impl<P: Provider> Test<'_, P> {
         Ok(id)
     }
 
-    async fn untag(&self, id: &ExternalId) -> Result<(), Violation> {
+    async fn untag(&self, id: &ExternalId, removal: Removal) -> Result<(), Violation> {
+        let names = self.wire.tags_to_remove(removal);
+        let names = Vec::from_iter(names.iter().map(String::as_str));
+        let mut others = self.request(2).tags;
+        others.retain(|name, _| !names.contains(&name.as_str()));
         let mut wait = self.wait(2);
         loop {
-            let untag = async { self.provider.untag(id, &TAG_NAMES).await };
+            let untag = async { self.provider.untag(id, &names).await };
             let result = guarded("untag", self.config.request_timeout, untag).await;
-            if self
-                .read(id)
-                .await?
-                .is_some_and(|found| !self.scope.covers(&found.tags))
+            if let Some(found) = self.read(id).await?
+                && !names.iter().any(|name| found.tags.contains_key(*name))
             {
-                return Ok(());
+                let detail = format!("{id} lost tags besides {}", names.join(", "));
+                return require(found.has(&others), Clause::Untag, detail);
             }
             let detail = format!("{id} was never read without its tags{}", because(result));
             require(wait.more().await, Clause::Untag, detail)?;

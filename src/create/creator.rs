@@ -1,56 +1,77 @@
-use std::fmt;
 use std::sync::Arc;
 
+use educe::Educe;
 use tokio::sync::Semaphore;
 use tracing::Instrument;
 
+use super::builder::{BeforeReady, PolicyOf};
+use super::census::Recent;
 use super::driver::{self, Memory};
-use super::slots::Slots;
-use super::stored::Codec;
-use super::{Config, Policy, Provider, Scope, Status};
+use super::machine::wire::Wire;
+use super::turns::Turns;
+use super::{Config, CreatorBuilder, Desired, Provider, Reconciled, Scope, Status};
+use crate::Object;
 use crate::backend::Api;
-use crate::{ConfigError, Object};
-
-type PolicyOf<K> = Box<dyn Fn(&K) -> Policy + Send + Sync>;
 
 /// Keeps one external resource for each object that it is given.
 ///
 /// It runs no task: call [`reconcile`](Self::reconcile) when an object changes, and when the last
 /// call said to. Any number of replicas may do so at once.
+#[derive(Educe)]
+#[educe(Clone(bound(false)), Debug(bound(false)))]
 pub struct Creator<A: Api, P> {
-    pub(super) shared: Arc<Shared<A, P>>,
+    #[educe(Debug(ignore))]
+    pub(super) shared: Arc<Shared<A>>,
+    pub(super) account: Arc<Account<P>>,
 }
 
-pub(super) struct Shared<A: Api, P> {
+/// What a creator's accounts have in common.
+pub(super) struct Shared<A: Api> {
     pub(super) api: A,
-    pub(super) provider: P,
     pub(super) config: Config,
-    pub(super) codec: Codec,
-    pub(super) policy: PolicyOf<A::Object>,
-    pub(super) slots: Slots<Memory>,
-    permits: Semaphore,
+    pub(super) policy: Option<PolicyOf<A::Object>>,
+    pub(super) before_ready: Option<BeforeReady<A::Object>>,
+    pub(super) annotation: &'static str,
+    pub(super) confirm: &'static str,
+    pub(super) record: &'static str,
+    pub(super) turns: Turns<Memory>,
+    pub(super) censuses: Turns<Recent>,
+    pub(super) permits: Semaphore,
 }
 
-/// Makes a [`Creator`].
-#[must_use]
-pub struct CreatorBuilder<A: Api, P> {
-    api: A,
-    provider: P,
-    scope: Scope,
-    config: Config,
-    policy: PolicyOf<A::Object>,
+#[derive(Educe)]
+#[educe(Debug(bound(false)))]
+pub(super) struct Account<P> {
+    #[educe(Debug(ignore))]
+    pub(super) provider: P,
+    pub(super) wire: Wire,
 }
 
 impl<A: Api, P: Provider> Creator<A, P> {
     /// Starts on a creator for the objects of `api` and the resources of `provider`.
     pub fn builder(api: A, provider: P, scope: Scope) -> CreatorBuilder<A, P> {
-        let policy = Box::new(|_: &A::Object| Policy::Manage);
-        CreatorBuilder {
-            api,
-            provider,
-            scope,
-            config: Config::default(),
-            policy,
+        CreatorBuilder::new(api, provider, scope)
+    }
+
+    /// The same creator with another provider, for an object that has credentials or a region of
+    /// its own. It is cheap enough to call in each reconcile. Give each account a
+    /// [`Collector`](super::Collector).
+    ///
+    /// `account` says where the provider's resources live, such as `123456789012/eu-west-1`. It is
+    /// recorded with the resource, and an object that later asks for another stops with an error.
+    pub fn in_account<Q: Provider>(
+        &self,
+        account: impl Into<String>,
+        provider: Q,
+    ) -> Creator<A, Q> {
+        let wire = Wire {
+            abilities: provider.abilities(),
+            account: Some(account.into()),
+            ..self.account.wire.clone()
+        };
+        Creator {
+            shared: Arc::clone(&self.shared),
+            account: Arc::new(Account { provider, wire }),
         }
     }
 
@@ -62,87 +83,43 @@ impl<A: Api, P: Provider> Creator<A, P> {
     ///
     /// It is safe to cancel, at the price of an unknown outcome if Create is under way.
     pub async fn reconcile(&self, object: &A::Object, params: P::Params) -> Status<P::Resource> {
-        let span = tracing::info_span!("create", object = %object.key());
-        // Waiting here, before any intent is recorded, takes nothing from the grace period.
-        let _permit = self.shared.permits.acquire().await;
-        let status = driver::reconcile(&self.shared, object, params)
-            .instrument(span)
-            .await;
-        metrics::counter!("tenure_create_reconciles_total", "state" => status.state.reason())
-            .increment(1);
-        status
+        self.run(object, Desired::new(params)).await.0
+    }
+
+    /// Like [`reconcile`](Self::reconcile), with a name or secrets as well as parameters. It also
+    /// gives back the object as it last wrote it.
+    pub async fn reconcile_to(
+        &self,
+        object: &A::Object,
+        desired: Desired<P::Params>,
+    ) -> Reconciled<A::Object, P::Resource> {
+        let (status, newer) = self.run(object, desired).await;
+        Reconciled {
+            object: newer.unwrap_or_else(|| object.clone()),
+            state: status.state,
+            requeue_after: status.requeue_after,
+        }
     }
 
     /// Waits for the reconciles under way, so that their replies are recorded. Later ones fail with
     /// [`Error::ShutDown`](super::Error::ShutDown).
     pub async fn shutdown(&self) {
-        self.shared.slots.close().await;
-    }
-}
-
-impl<A: Api, P: Provider> CreatorBuilder<A, P> {
-    /// Replaces the default settings.
-    pub fn config(mut self, config: Config) -> Self {
-        self.config = config;
-        self
+        self.shared.turns.close().await;
     }
 
-    /// Gives each object's policy, which must follow from the object alone. The default is
-    /// [`Policy::Manage`] for all.
-    pub fn policy(mut self, policy: impl Fn(&A::Object) -> Policy + Send + Sync + 'static) -> Self {
-        self.policy = Box::new(policy);
-        self
-    }
-
-    /// Checks the settings, and makes the creator.
-    pub fn build(self) -> Result<Creator<A, P>, ConfigError> {
-        let Self {
-            api,
-            provider,
-            scope,
-            config,
-            policy,
-        } = self;
-        config.validate()?;
-        scope.validate()?;
-        let shared = Shared {
-            codec: Codec {
-                scope,
-                abilities: provider.abilities(),
-                crossplane: config.crossplane,
-            },
-            permits: Semaphore::new(config.concurrency.min(Semaphore::MAX_PERMITS)),
-            slots: Slots::new(),
-            api,
-            provider,
-            config,
-            policy,
-        };
-        Ok(Creator {
-            shared: Arc::new(shared),
-        })
-    }
-}
-
-impl<A: Api, P> Clone for Creator<A, P> {
-    fn clone(&self) -> Self {
-        Self {
-            shared: Arc::clone(&self.shared),
-        }
-    }
-}
-
-impl<A: Api, P> fmt::Debug for Creator<A, P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Creator"))
-            .field("scope", &self.shared.codec.scope)
-            .field("abilities", &self.shared.codec.abilities)
-            .finish_non_exhaustive()
-    }
-}
-
-impl<A: Api, P> fmt::Debug for CreatorBuilder<A, P> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("CreatorBuilder").field("scope", &self.scope)).finish_non_exhaustive()
+    async fn run(
+        &self,
+        object: &A::Object,
+        desired: Desired<P::Params>,
+    ) -> (Status<P::Resource>, Option<A::Object>) {
+        let span = tracing::info_span!("create", object = %object.key());
+        // Waiting here, before any intent is recorded, takes nothing from the grace period.
+        let _permit = self.shared.permits.acquire().await;
+        let result = driver::reconcile(self, object, desired)
+            .instrument(span)
+            .await;
+        metrics::counter!("tenure_create_reconciles_total", "state" => result.0.state.reason())
+            .increment(1);
+        result
     }
 }

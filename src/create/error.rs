@@ -2,8 +2,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::machine::reconcile::Input;
 use crate::machine::Failure;
-use crate::{Key, Panic, backend};
+use crate::{Key, Object, Panic, backend};
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
@@ -23,7 +24,7 @@ pub enum Error {
         /// What it returned.
         error: ProviderError,
     },
-    /// The object's record cannot be trusted. Nothing is created or deleted for the object until a
+    /// The object's record, policy or parameters cannot be used. Nothing is created or deleted for the object until a
     /// person mends it.
     #[error("{key}: {problem}")]
     #[non_exhaustive]
@@ -33,6 +34,10 @@ pub enum Error {
         /// What is wrong, and what to do.
         problem: String,
     },
+    /// The author's [`before_ready`](super::CreatorBuilder::before_ready) failed, so the resource is
+    /// not yet reported ready.
+    #[error("preparing the resource for use failed: {0}")]
+    BeforeReady(ProviderError),
     /// The provider or a callback panicked.
     #[error(transparent)]
     Panicked(#[from] Panic),
@@ -42,6 +47,32 @@ pub enum Error {
 }
 
 impl Error {
+    /// One word in upper camel case, for a condition or an Event.
+    pub fn reason(&self) -> &'static str {
+        match self {
+            Self::Backend(_) => "ApiServerFailed",
+            Self::Provider { .. } if self.is_rejection() => "ProviderRefused",
+            Self::Provider { .. } => "ProviderFailed",
+            Self::Record { .. } => "InvalidObject",
+            Self::BeforeReady(_) => "PreparationFailed",
+            Self::Panicked(_) => "Panicked",
+            Self::ShutDown => "ShutDown",
+        }
+    }
+
+    pub(super) fn record(object: &impl Object, problem: String) -> Self {
+        let key = object.key();
+        Self::Record { key, problem }
+    }
+
+    pub(super) fn as_input<I, P>(&self) -> Input<I, P> {
+        match (self.is_rejection(), self.retry_after()) {
+            (true, None) => Input::Rejected,
+            (true, Some(_)) => Input::Throttled,
+            (false, _) => Input::Failed,
+        }
+    }
+
     pub(super) fn retry_after(&self) -> Option<Duration> {
         match self {
             Self::Backend(error) => error.retry_after(),

@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use loom::future::block_on;
 use loom::thread;
 
-use super::slots::Slots;
+use super::turns::Turns;
 use crate::Key;
 use crate::sync::atomic::{AtomicUsize, Ordering};
 
@@ -15,8 +15,8 @@ fn key() -> Key {
 }
 
 /// A reconcile that adds one to what the last left, and tells whether it got its turn.
-fn reconcile(slots: &Slots<u8>, inside: &AtomicUsize) -> bool {
-    let Ok(mut turn) = block_on(slots.enter(key(), |_| true)) else {
+fn reconcile(turns: &Turns<u8>, inside: &AtomicUsize) -> bool {
+    let Ok(mut turn) = block_on(turns.enter(key(), |_| true)) else {
         return false;
     };
     assert_eq!(
@@ -29,15 +29,15 @@ fn reconcile(slots: &Slots<u8>, inside: &AtomicUsize) -> bool {
     true
 }
 
-fn kept(slots: &Slots<u8>) -> Option<u8> {
-    block_on(slots.enter(key(), |_| true)).unwrap().kept
+fn kept(turns: &Turns<u8>) -> Option<u8> {
+    block_on(turns.enter(key(), |_| true)).unwrap().kept
 }
 
-fn shared() -> Arc<(Slots<u8>, AtomicUsize)> {
-    Arc::new((Slots::new(), AtomicUsize::new(0)))
+fn shared() -> Arc<(Turns<u8>, AtomicUsize)> {
+    Arc::new((Turns::new(), AtomicUsize::new(0)))
 }
 
-fn spawn_reconcile(shared: &Arc<(Slots<u8>, AtomicUsize)>) -> thread::JoinHandle<bool> {
+fn spawn_reconcile(shared: &Arc<(Turns<u8>, AtomicUsize)>) -> thread::JoinHandle<bool> {
     let shared = Arc::clone(shared);
     thread::spawn(move || reconcile(&shared.0, &shared.1))
 }

@@ -11,7 +11,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep};
 
-use super::{Abilities, ExternalId, Found, Provider, ProviderError, Request, Tags, scope};
+use super::{Abilities, ExternalId, Found, Phase, Provider, ProviderError, Request, Tags};
 use crate::backend::memory::Fault;
 use crate::sync::Mutex;
 
@@ -29,6 +29,44 @@ pub enum Call {
     List,
     /// [`Provider::untag`].
     Untag,
+    /// [`Cloud::update`].
+    Update,
+}
+
+/// A real cloud's rules for tags.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[non_exhaustive]
+pub enum TagRules {
+    /// Names of up to 128 characters and values of up to 256: letters, digits, spaces and `+-=._:/@`.
+    Aws,
+    /// Names of up to 512 characters and none of `<>%&\?/`, and values of up to 256.
+    Azure,
+    /// Names and values of up to 63 lower-case letters, digits, `_` and `-`. A name begins with a
+    /// letter.
+    Gcp,
+}
+
+impl TagRules {
+    fn allow(self, name: &str, value: &str) -> bool {
+        let fits = |text: &str, most, allowed: fn(char) -> bool| {
+            text.chars().count() <= most && text.chars().all(allowed)
+        };
+        match self {
+            Self::Aws => {
+                let allowed = |c: char| c.is_alphanumeric() || " +-=._:/@".contains(c);
+                fits(name, 128, allowed) && fits(value, 256, allowed)
+            }
+            Self::Azure => {
+                fits(name, 512, |c| !"<>%&\\?/".contains(c)) && fits(value, 256, |_| true)
+            }
+            Self::Gcp => {
+                let allowed = |c: char| c.is_lowercase() || c.is_numeric() || "_-".contains(c);
+                name.starts_with(char::is_lowercase)
+                    && fits(name, 63, allowed)
+                    && fits(value, 63, allowed)
+            }
+        }
+    }
 }
 
 /// A provider whose resources are their parameters. Clones share everything.
@@ -45,9 +83,12 @@ struct Account<P> {
     /// Every resource that was ever made, in order, since a lagging read shows the dead.
     lives: Vec<Life<P>>,
     by_id: HashMap<ExternalId, Vec<usize>>,
-    by_uid: HashMap<String, Vec<usize>>,
-    by_token: HashMap<String, usize>,
+    by_tag: HashMap<(String, String), Vec<usize>>,
+    /// The resource that a token made, and the parameters that it came with.
+    by_token: HashMap<String, (ExternalId, P)>,
     lag: Duration,
+    rules: Option<TagRules>,
+    first_phase: Phase,
     faults: HashMap<Call, VecDeque<(usize, Fault)>>,
     calls: HashMap<Call, usize>,
 }
@@ -66,9 +107,11 @@ impl<P: Clone + PartialEq + Send + 'static> Cloud<P> {
         let account = Account {
             lives: Vec::new(),
             by_id: HashMap::new(),
-            by_uid: HashMap::new(),
+            by_tag: HashMap::new(),
             by_token: HashMap::new(),
             lag: Duration::ZERO,
+            rules: None,
+            first_phase: Phase::Ready,
             faults: HashMap::new(),
             calls: HashMap::new(),
         };
@@ -82,6 +125,38 @@ impl<P: Clone + PartialEq + Send + 'static> Cloud<P> {
     /// reads do not yet show. Raising the lag makes reads go back in time.
     pub fn set_lag(&self, lag: Duration) {
         self.account.lock().lag = lag;
+    }
+
+    /// Rejects any create whose tags that cloud would not accept.
+    pub fn enforce(&self, rules: TagRules) {
+        self.account.lock().rules = Some(rules);
+    }
+
+    /// Makes later resources begin in this phase, and stay in it until
+    /// [`set_phase`](Self::set_phase).
+    pub fn set_first_phase(&self, phase: Phase) {
+        self.account.lock().first_phase = phase;
+    }
+
+    /// Changes a resource's phase, with no lag, and tells whether it exists.
+    pub fn set_phase(&self, id: &ExternalId, phase: Phase) -> bool {
+        let mut account = self.account.lock();
+        let life = account.live(id, Duration::ZERO);
+        life.map(|life| life.found.phase = phase).is_some()
+    }
+
+    /// Changes a resource's parameters, as a controller does when the spec is edited. It meets
+    /// faults like any other call, and is rejected for a resource that reads do not show.
+    pub async fn update(&self, id: &ExternalId, params: P) -> Result<(), ProviderError> {
+        let id = id.clone();
+        let update = move |account: &mut Account<P>| match account.live(&id, account.lag) {
+            Some(life) => {
+                life.found.resource = params;
+                Ok(())
+            }
+            None => Err(ProviderError::rejected(format!("{id} is not found"))),
+        };
+        self.call(Call::Update, update).await
     }
 
     /// Aims a fault at the next `count` calls, after those already aimed at. [`Fault::Reject`] on
@@ -122,6 +197,13 @@ impl<P: Clone + PartialEq + Send + 'static> Cloud<P> {
     /// Creates a resource from outside.
     pub fn insert(&self, tags: Tags, params: P) -> ExternalId {
         self.account.lock().add(None, tags, params)
+    }
+
+    /// Creates a resource from outside under a name of its maker's choice, unless that is in use.
+    pub fn insert_named(&self, name: &str, tags: Tags, params: P) -> Option<ExternalId> {
+        let (mut account, id) = (self.account.lock(), ExternalId::from(name));
+        let is_free = account.live(&id, Duration::ZERO).is_none();
+        is_free.then(|| account.add(Some(id), tags, params))
     }
 
     /// Deletes a resource from outside, and tells whether it existed.
@@ -220,8 +302,10 @@ where
     async fn list(&self, tags: &Tags) -> Result<Vec<Found<P>>, ProviderError> {
         let tags = tags.clone();
         let list = move |account: &mut Account<P>| {
-            let mut listed: Vec<_> = match tags.get(scope::UID) {
-                Some(uid) => account.seen(account.by_uid.get(uid)).collect(),
+            let tagged = tags.clone().into_iter().map(|tag| account.by_tag.get(&tag));
+            let rarest = tagged.min_by_key(|indexes| indexes.map(Vec::len));
+            let mut listed: Vec<_> = match rarest {
+                Some(indexes) => account.seen(indexes).collect(),
                 None => account
                     .lives
                     .iter()
@@ -259,41 +343,48 @@ impl<P: Clone + PartialEq> Account<P> {
             token,
             name,
             tags,
+            ..
         } = request;
-        if let Some(&index) = self.by_token.get(&token) {
-            let first = &self.lives[index].found;
-            return match first.resource == params {
-                true => Ok(first.id.clone()),
+        let is_illegal = |(name, value): &(&String, &String)| {
+            abilities.tags && self.rules.is_some_and(|rules| !rules.allow(name, value))
+        };
+        if let Some((name, value)) = tags.iter().find(is_illegal) {
+            return Err(ProviderError::rejected(format!(
+                "the tag {name}={value} is not allowed"
+            )));
+        }
+        if let Some((id, first)) = self.by_token.get(&token) {
+            return match *first == params {
+                true => Ok(id.clone()),
                 false => Err(ProviderError::rejected(
                     "the token was used with other parameters",
                 )),
             };
         }
         let name = abilities.name.then(|| ExternalId::from(name));
-        if name
-            .as_ref()
-            .is_some_and(|name| self.live(name, Duration::ZERO).is_some())
-        {
-            return Err(ProviderError::unknown("the name is in use"));
+        if let Some(life) = name.as_ref().and_then(|it| self.live(it, Duration::ZERO)) {
+            // Unless it is plainly a stranger's, an earlier send may have made it.
+            return Err(match abilities.tags && life.found.tags != tags {
+                true => ProviderError::rejected("the name is in use"),
+                false => ProviderError::unknown("the name is in use"),
+            });
         }
+        let tags = if abilities.tags { tags } else { Tags::new() };
+        let id = self.add(name, tags, params.clone());
         if abilities.token {
-            self.by_token.insert(token, self.lives.len());
+            self.by_token.insert(token, (id.clone(), params));
         }
-        Ok(self.add(
-            name,
-            if abilities.tags { tags } else { Tags::new() },
-            params,
-        ))
+        Ok(id)
     }
 
     fn add(&mut self, name: Option<ExternalId>, tags: Tags, params: P) -> ExternalId {
         let index = self.lives.len();
         let id = name.unwrap_or_else(|| format!("resource-{}", index + 1).into());
         self.by_id.entry(id.clone()).or_default().push(index);
-        if let Some(uid) = tags.get(scope::UID) {
-            self.by_uid.entry(uid.clone()).or_default().push(index);
+        for tag in tags.clone() {
+            self.by_tag.entry(tag).or_default().push(index);
         }
-        let found = Found::new(id.clone(), tags, params);
+        let found = Found::new(id.clone(), tags, params).with_phase(self.first_phase.clone());
         self.lives.push(Life {
             found,
             created: Instant::now(),

@@ -40,50 +40,51 @@
 //!
 //! # Guarantees
 //!
-//! | property | statement |
-//! | --- | --- |
-//! | never two | An object has at most one live resource. |
-//! | no leak | In the end every live resource is recorded on a live object, or was retained on purpose. |
-//! | gone means gone | Once the finalizer is removed no resource exists or can still appear, unless retained. |
-//! | never the recorded one | Clean-up never deletes a resource that a live object records. |
-//! | retained means kept | A resource that was orphaned on purpose is never deleted. |
-//! | converges | Once faults stop, a deleted object goes, and a live one has its resource or halts because that was removed from outside. |
-//!
-//! Which of them hold depends on the provider's [`Abilities`]. *D* bounds the time from recording
-//! an intent to its send landing, with pauses and clock skew. *L* bounds the lag of reads.
-//!
-//! | abilities | what holds | assuming |
-//! | --- | --- | --- |
-//! | [token](Abilities::with_token) | all six | The token is remembered, even after a delete. *D* + *L* ≤ grace for gone means gone, and *L* ≤ grace to recreate. |
-//! | [name](Abilities::with_name) | all six | *D* + *L* ≤ grace |
-//! | [tags](Abilities::with_tags) | all six | *D* + *L* ≤ grace |
-//! | tags, with no bound on time | no leak, never the recorded one, converges | A [`Collector`] runs, and the setting is [`OnMissing::Halt`]. |
-//! | [none](Abilities::NONE) | never two; it halts after an unknown outcome | *L* ≤ grace |
+//! A resource that was ever reported ready is deleted only with the object that holds it, whatever
+//! people do to that object. What else holds depends on the provider's [`Abilities`]:
+//! `docs/create.md` has the table, and `cargo verify create` checks it.
 
+mod builder;
+mod census;
 mod collector;
+#[cfg(feature = "kube")]
+mod condition;
 mod config;
 pub mod contract;
 mod creator;
 mod driver;
 mod error;
+mod halt;
 #[cfg(all(test, tenure_loom))]
 mod loom_tests;
 #[doc(hidden)]
 pub mod machine;
 pub mod memory;
+mod policy;
 mod provider;
+mod reason;
 mod report;
+mod request;
+mod resource;
 mod scope;
-mod slots;
 mod status;
-mod stored;
-mod visit;
+mod turns;
 
+pub use builder::CreatorBuilder;
 pub use collector::{Collector, CollectorBuilder};
-pub use config::{Config, OnMissing, Policy};
-pub use creator::{Creator, CreatorBuilder};
+pub use config::Config;
+pub use creator::Creator;
 pub use error::{Error, ProviderError};
-pub use provider::{Abilities, ExternalId, Found, Provider, Request, Tags};
-pub use report::{Entry, Outcome, Reason, Report};
+pub use halt::Halt;
+pub use policy::{OnFailed, OnMissing, Policy, TagStyle};
+pub use provider::Provider;
+pub use reason::Reason;
+pub use report::{Entry, Outcome, Report};
+pub use request::{Desired, Receipt, Request, Secrets};
+pub use resource::{Abilities, ExternalId, Found, Phase, Tags};
 pub use scope::Scope;
-pub use status::{Halt, State, Status};
+pub use status::{Reconciled, State, Status};
+
+#[cfg(all(doctest, feature = "kube"))]
+#[doc = include_str!("../../docs/create.md")]
+struct Manual;

@@ -1,13 +1,36 @@
 use std::fmt;
 use std::time::Duration;
 
-use super::{Error, ExternalId};
+use super::{Error, ExternalId, Halt};
 
 /// The result of one [`reconcile`](super::Creator::reconcile).
 #[derive(Clone, Debug)]
 #[must_use = "reconcile again after `requeue_after`"]
 #[non_exhaustive]
 pub struct Status<R> {
+    /// Where the object stands.
+    pub state: State<R>,
+    /// When to reconcile again. `None` means only when the object changes.
+    pub requeue_after: Option<Duration>,
+}
+
+impl<R> Status<R> {
+    pub(super) fn new(state: State<R>, requeue_after: Option<Duration>) -> Self {
+        Self {
+            state,
+            requeue_after,
+        }
+    }
+}
+
+/// The result of one [`reconcile_to`](super::Creator::reconcile_to).
+#[derive(Clone, Debug)]
+#[must_use = "reconcile again after `requeue_after`"]
+#[non_exhaustive]
+pub struct Reconciled<K, R> {
+    /// The object as this reconcile last wrote or read it. Go on from this one, so that the next
+    /// slot's reconcile or a write of the status does not conflict.
+    pub object: K,
     /// Where the object stands.
     pub state: State<R>,
     /// When to reconcile again. `None` means only when the object changes.
@@ -22,7 +45,13 @@ pub struct Status<R> {
 pub enum State<R> {
     /// A create was sent, and the provider does not show its resource yet.
     Creating,
-    /// The resource is recorded, and the provider shows it.
+    /// The resource exists, and the provider is still at work on it.
+    #[non_exhaustive]
+    Pending {
+        /// Its ID.
+        id: ExternalId,
+    },
+    /// The resource is recorded, and the provider shows it ready.
     #[non_exhaustive]
     Ready {
         /// Its ID.
@@ -44,46 +73,17 @@ pub enum State<R> {
     Failed(Error),
 }
 
-/// Why an object halted. It prints as advice for a person.
-#[derive(Clone, Debug, Eq, PartialEq)]
-#[non_exhaustive]
-pub enum Halt {
-    /// A create got no answer, and the provider has no way to tell what came of it.
-    #[non_exhaustive]
-    UnknownOutcome {
-        /// The attempt's number.
-        attempt: u64,
-        /// The annotation that takes the resource's ID.
-        annotation: &'static str,
-    },
-    /// The resource was removed from outside.
-    #[non_exhaustive]
-    Missing {
-        /// Its ID.
-        id: ExternalId,
-        /// The number of the attempt that made it, or zero if none did.
-        attempt: u64,
-    },
-    /// The policy is to observe, and the object has no external name.
-    #[non_exhaustive]
-    Unnamed {
-        /// The annotation that takes the resource's ID.
-        annotation: &'static str,
-    },
-}
-
 impl<R> State<R> {
     /// One word in upper camel case, such as `Ready` or `UnknownOutcome`.
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Creating => "Creating",
+            Self::Pending { .. } => "Pending",
             Self::Ready { .. } => "Ready",
             Self::Deleting => "Deleting",
             Self::Finalized => "Finalized",
             Self::Paused => "Paused",
-            Self::Halted(Halt::UnknownOutcome { .. }) => "UnknownOutcome",
-            Self::Halted(Halt::Missing { .. }) => "Missing",
-            Self::Halted(Halt::Unnamed { .. }) => "Unnamed",
+            Self::Halted(halt) => halt.reason(),
             Self::Stale => "Stale",
             Self::Failed(_) => "Failed",
         }
@@ -94,6 +94,7 @@ impl<R> fmt::Display for State<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Creating => f.write_str("waiting for the provider to show the resource"),
+            Self::Pending { id } => write!(f, "the provider is still at work on {id}"),
             Self::Ready { id, .. } => write!(f, "{id} exists"),
             Self::Deleting => f.write_str("waiting for the resource to be deleted or released"),
             Self::Finalized => f.write_str("the finalizer has been removed"),
@@ -101,33 +102,6 @@ impl<R> fmt::Display for State<R> {
             Self::Halted(halt) => halt.fmt(f),
             Self::Stale => f.write_str("the object has changed since it was read"),
             Self::Failed(error) => error.fmt(f),
-        }
-    }
-}
-
-impl fmt::Display for Halt {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let confirm = super::stored::CONFIRM_ABSENT;
-        match self {
-            Self::UnknownOutcome {
-                attempt,
-                annotation,
-            } => write!(
-                f,
-                "attempt {attempt} may have created a resource: look in the provider, then \
-                 annotate the object with {annotation}=ID if it did, or {confirm}={attempt} if not"
-            ),
-            Self::Missing { id, attempt } => write!(
-                f,
-                "{id} does not exist: to create another, unless the policy is to observe, \
-                 annotate the object with {confirm}={attempt}"
-            ),
-            Self::Unnamed { annotation } => {
-                write!(
-                    f,
-                    "nothing to observe: annotate the object with {annotation}=ID"
-                )
-            }
         }
     }
 }

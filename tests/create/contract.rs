@@ -165,3 +165,14 @@ async fn a_create_whose_reply_is_lost_is_cleaned_up_by_its_tags() {
     assert!(start.elapsed() >= GRACE);
     assert_eq!(cloud.resources(), []);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_provider_that_cuts_tags_passes_only_with_portable_ones() {
+    let (provider, config) = (crate::quirky::Quirky::cutting_tags(), Config::default());
+    let violation = check(&provider, String::new(), &config).await.unwrap_err();
+    assert_eq!(violation.clause, Clause::Tags);
+    assert!(violation.to_string().contains("Portable"), "{violation}");
+    let portable = config.with_tag_style(TagStyle::Portable);
+    check(&provider, String::new(), &portable).await.unwrap();
+    assert_eq!(provider.cloud.resources(), []);
+}

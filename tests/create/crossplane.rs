@@ -1,8 +1,11 @@
 //! Crossplane's annotations and finalizer.
 
-use tenure::backend::memory::Fault;
-use tenure::create::memory::Call;
-use tenure::create::{Abilities, Config, Tags};
+use serde_json::{Value, json};
+use tenure::Resource;
+use tenure::backend::Propagation;
+use tenure::backend::memory::{Cluster, Fault};
+use tenure::create::memory::{Call, Cloud};
+use tenure::create::{Abilities, Config, Creator, Policy, Tags};
 
 use crate::fixture::*;
 
@@ -91,4 +94,81 @@ async fn its_pause_counts_only_where_it_is_asked_for() {
         rig.add("a", &[("crossplane.io/paused", "true")]);
         assert_eq!(rig.step("a").await.reason(), state);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_defaulted_external_name_does_not_stop_the_create() {
+    let rig = rig(TAGS);
+    rig.add("a", &[(NAMED, "a")]);
+    assert_eq!(vec![rig.ready("a").await], rig.ids());
+}
+
+#[tokio::test(start_paused = true)]
+async fn its_policies_are_obeyed_unless_the_author_gives_one() {
+    for (spec, has_policy, made, left) in [
+        (json!({}), false, 1, 0),
+        (json!({"deletionPolicy": "Orphan"}), false, 1, 1),
+        (json!({"deletionPolicy": "Orphan"}), true, 1, 0),
+        (
+            json!({"managementPolicies": ["Observe", "Create"]}),
+            false,
+            1,
+            1,
+        ),
+        (
+            json!({"managementPolicies": ["Observe", "Create", "Delete"]}),
+            false,
+            1,
+            0,
+        ),
+        (
+            json!({"managementPolicies": ["Observe", "Delete"]}),
+            false,
+            0,
+            0,
+        ),
+        (json!({"managementPolicies": []}), false, 0, 0),
+        (json!({"deletionPolicy": "orphan"}), false, 0, 0),
+    ] {
+        let (cluster, cloud) = (Cluster::new(), Cloud::new(TAGS));
+        let tables = cluster.api::<Resource<Value>>(&kind());
+        let mut builder = Creator::builder(tables.clone(), cloud.clone(), scope());
+        if has_policy {
+            builder = builder.policy(|_| Policy::Manage);
+        }
+        let creator = builder
+            .config(Config::default().with_crossplane(true))
+            .build()
+            .unwrap();
+        let (direct, key) = (tables.direct(), key("a"));
+        let object = direct
+            .create(&Resource::new(&key, json!({"spec": spec})))
+            .unwrap();
+        let state = creator.reconcile(&object, String::new()).await.state;
+        assert_eq!(
+            state.reason() == "Paused",
+            spec["managementPolicies"] == json!([])
+        );
+        assert_eq!(cloud.resources().len(), made, "{spec}");
+        direct.delete(&key, Propagation::Background).unwrap();
+        while let Some(object) = direct.get(&key).unwrap() {
+            _ = creator.reconcile(&object, String::new()).await;
+            tokio::time::sleep(GRACE).await;
+        }
+        assert_eq!(cloud.resources().len(), left, "{spec}");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_policy_that_the_authors_type_leaves_out_still_keeps_the_resource() {
+    let cluster = Cluster::new();
+    let config = Config::default().with_crossplane(true);
+    let mut rig = Rig::on(cluster.api(&kind()), Cloud::new(TAGS), config.clone());
+    let builder = Creator::builder(rig.tables.clone(), rig.cloud.clone(), scope());
+    rig.creator = builder.config(config).build().unwrap();
+    let object = Resource::new(&key("a"), json!({"spec": {"deletionPolicy": "Orphan"}}));
+    cluster.api(&kind()).direct().create(&object).unwrap();
+    let id = rig.ready("a").await;
+    rig.finalize("a").await;
+    assert_eq!(rig.ids(), [id]);
 }

@@ -13,50 +13,43 @@ use tenure::{Backoff, Resource};
 use tokio::time::{Instant, sleep};
 
 use crate::fixture::*;
-
-/// Creates the resource, and then answers as it is told to for the object named `odd`.
-#[derive(Clone)]
-struct Odd(Cloud, fn() -> Result<ExternalId, ProviderError>);
-
-impl Provider for Odd {
-    type Params = String;
-    type Resource = String;
-
-    fn abilities(&self) -> Abilities {
-        self.0.abilities()
-    }
-
-    async fn create(&self, request: Request<String>) -> Result<ExternalId, ProviderError> {
-        let is_odd = request.tags["tenure.dev/name"] == "odd";
-        let id = self.0.create(request).await?;
-        if is_odd { self.1() } else { Ok(id) }
-    }
-
-    async fn read(&self, id: &ExternalId) -> Result<Option<Found<String>>, ProviderError> {
-        self.0.read(id).await
-    }
-
-    async fn delete(&self, id: &ExternalId) -> Result<(), ProviderError> {
-        self.0.delete(id).await
-    }
-}
+use crate::quirky::Quirky;
 
 #[tokio::test(start_paused = true)]
 async fn a_panic_an_unclassified_error_and_an_empty_id_are_unknown_outcomes() {
-    let answers: [(fn() -> _, _); 3] = [
-        (|| panic!("the SDK is broken"), "the SDK is broken"),
-        (|| Err(std::io::Error::other("reset").into()), "reset"),
-        (|| Ok("".into()), "empty ID"),
+    type Answer = Result<ExternalId, ProviderError>;
+    fn if_odd(request: &Request<String>, real: Answer, odd: fn() -> Answer) -> Answer {
+        if request.tags["tenure.dev/name"] == "odd" {
+            odd()
+        } else {
+            real
+        }
+    }
+    let provider = || Quirky::new(NAME);
+    let providers = [
+        (
+            provider().after(|it, real| if_odd(it, real, || panic!("the SDK is broken"))),
+            "the SDK is broken",
+        ),
+        (
+            provider()
+                .after(|it, real| if_odd(it, real, || Err(std::io::Error::other("reset").into()))),
+            "reset",
+        ),
+        (
+            provider().after(|it, real| if_odd(it, real, || Ok("".into()))),
+            "empty ID",
+        ),
     ];
-    for (answer, words) in answers {
-        let rig = Rig::with(Odd(Cloud::new(NAME), answer), Config::default());
+    for (provider, words) in providers {
+        let rig = Rig::with(provider, Config::default());
         rig.add("odd", &[]);
         rig.add("plain", &[]);
         let (odd, plain) = tokio::join!(rig.step("odd"), rig.step("plain"));
         assert_state(&odd, "Failed", words);
         assert_eq!(plain.reason(), "Ready");
         rig.ready("odd").await;
-        assert_eq!(rig.cloud.0.calls(Call::Create), 2);
+        assert_eq!(rig.cloud.cloud.calls(Call::Create), 2);
     }
     let unclassified = ProviderError::from(std::io::Error::other("reset"));
     assert_eq!(unclassified.failure(), Failure::Unknown);
@@ -124,7 +117,7 @@ async fn a_failed_read_is_not_absence() {
 #[tokio::test(start_paused = true)]
 async fn a_record_that_cannot_be_trusted_stops_its_object_with_the_cause() {
     type Damage = fn(&str) -> Option<String>;
-    let damages: [(Damage, &str); 7] = [
+    let damages: [(Damage, &str); 6] = [
         (|_| Some(String::new()), "does not parse"),
         (|text| Some(text[..text.len() / 2].into()), "does not parse"),
         (
@@ -132,10 +125,6 @@ async fn a_record_that_cannot_be_trusted_stops_its_object_with_the_cause() {
             "does not parse",
         ),
         (|_| Some(r#"{"version":2}"#.into()), "format version 2"),
-        (
-            |text| Some(text.replace(r#""uid":""#, r#""uid":"x"#)),
-            "copied or restored",
-        ),
         (|text| Some(text.replace("resource-1", "")), "empty ID"),
         (|_| None, "its record is lost"),
     ];

@@ -1,9 +1,9 @@
 use std::time::Duration;
 
-use tenure::backend::memory::{Api, Cluster};
+use tenure::backend::memory::{Api, Cluster, Fault};
 use tenure::backend::{Kind, Patch, Propagation};
-use tenure::create::memory::Cloud;
-use tenure::create::{Abilities, Config, Creator, ExternalId, Policy, Provider, Scope, State};
+use tenure::create::memory::{Call, Cloud};
+use tenure::create::*;
 use tenure::{Key, Object, Resource};
 use tokio::time::sleep;
 
@@ -13,7 +13,7 @@ pub const GRACE: Duration = Duration::from_secs(30);
 pub const TOKEN: Abilities = Abilities::NONE.with_token();
 pub const NAME: Abilities = Abilities::NONE.with_name();
 pub const TAGS: Abilities = Abilities::NONE.with_tags();
-/// The providers with which all six properties hold.
+/// The providers with which every property holds.
 pub const ABLE: [Abilities; 4] = [TOKEN, NAME, TAGS, TOKEN.with_tags()];
 
 pub const FINALIZER: &str = "tenure.dev/create";
@@ -21,10 +21,18 @@ pub const RECORD: &str = "tenure.dev/create";
 pub const EXTERNAL_NAME: &str = "tenure.dev/external-name";
 pub const CONFIRM_ABSENT: &str = "tenure.dev/confirm-absent";
 pub const PAUSED: &str = "tenure.dev/paused";
+pub const PENDING_TAG: &str = "tenure.dev/pending";
 /// The tests' own annotation, which [`policy`] reads.
 pub const POLICY: &str = "example.com/policy";
 
 pub type Tables = Api<Resource>;
+
+/// What an author adds to the parameters.
+pub type Wish = fn(Desired<String>) -> Desired<String>;
+
+pub fn kept(reason: Reason) -> Option<Outcome> {
+    Some(Outcome::Kept(reason))
+}
 
 pub fn kind() -> Kind {
     Kind::namespaced("example.com/v1", "Table")
@@ -52,6 +60,8 @@ pub struct Rig<P = Cloud> {
     pub tables: Tables,
     pub cloud: P,
     pub creator: Creator<Tables, P>,
+    pub params: String,
+    pub wish: Wish,
     config: Config,
 }
 
@@ -62,6 +72,15 @@ impl Rig {
 
     pub fn configured(abilities: Abilities, config: Config) -> Self {
         Self::with(Cloud::new(abilities), config)
+    }
+
+    /// A resource that was never ready, and whose object has gone.
+    pub async fn abandon(&self, name: &str) -> ExternalId {
+        self.add(name, &[]);
+        self.cloud.inject(Call::Create, 1, Fault::LoseReply);
+        self.step(name).await;
+        self.force_out(name);
+        self.ids().pop().unwrap()
     }
 
     pub fn ids(&self) -> Vec<ExternalId> {
@@ -83,8 +102,14 @@ impl<P: Provider<Params = String, Resource = String> + Clone> Rig<P> {
             creator: creator.unwrap(),
             tables,
             cloud,
+            params: "vpc-1".into(),
+            wish: |desired| desired,
             config,
         }
+    }
+
+    pub fn builder(&self, scope: Scope) -> CreatorBuilder<Tables, P> {
+        Creator::builder(self.tables.clone(), self.cloud.clone(), scope).config(self.config.clone())
     }
 
     /// Another replica, or this one after a crash.
@@ -93,7 +118,10 @@ impl<P: Provider<Params = String, Resource = String> + Clone> Rig<P> {
     }
 
     pub fn replica_on(&self, tables: Tables) -> Self {
-        Self::on(tables, self.cloud.clone(), self.config.clone())
+        Self {
+            wish: self.wish,
+            ..Self::on(tables, self.cloud.clone(), self.config.clone())
+        }
     }
 
     pub fn add(&self, name: &str, annotations: &[(&str, &str)]) -> Resource {
@@ -127,21 +155,66 @@ impl<P: Provider<Params = String, Resource = String> + Clone> Rig<P> {
         tables.delete(&key(name), Propagation::Background).unwrap();
     }
 
+    /// A PUT of the plain manifest.
+    pub fn replace(&self, name: &str) {
+        let patch = Patch::default()
+            .annotation(RECORD, None)
+            .annotation(EXTERNAL_NAME, None);
+        self.tables
+            .direct()
+            .patch(&key(name), &patch.finalizers(&[]))
+            .unwrap();
+    }
+
+    /// The object goes in spite of its finalizer. This gives its backup.
+    pub fn force_out(&self, name: &str) -> Resource {
+        let backup = self.get(name).unwrap();
+        self.set_finalizers(name, &[]);
+        self.delete(name);
+        backup
+    }
+
+    /// Makes an object with another's annotations and finalizers, as a restore does.
+    pub fn copy(&self, original: &Resource, name: &str) -> Resource {
+        let mut object = Resource::new(&key(name), ());
+        object.metadata.annotations = original.metadata.annotations.clone();
+        object.metadata.finalizers = original.metadata.finalizers.clone();
+        self.tables.direct().create(&object).unwrap()
+    }
+
+    pub async fn sweep(&self) -> Report {
+        let collector = Collector::builder(&self.creator).build().unwrap();
+        collector.round().await.unwrap()
+    }
+
     /// One reconcile of the object as it is now.
     pub async fn step(&self, name: &str) -> State<String> {
-        let object = self.get(name).expect("the object exists");
-        self.creator.reconcile(&object, "vpc-1".into()).await.state
+        self.run(name, Duration::ZERO, |_| true).await
     }
 
     /// Reconciles as a controller would, until the object rests or ten minutes have passed.
     pub async fn settle(&self, name: &str) -> State<String> {
-        let deadline = tokio::time::Instant::now() + 20 * GRACE;
+        let rests = |state: &_| matches!(state, State::Ready { .. } | State::Halted(_));
+        self.run(name, 20 * GRACE, rests).await
+    }
+
+    pub async fn run_for(&self, name: &str, time: Duration) -> State<String> {
+        self.run(name, time, |_| false).await
+    }
+
+    async fn run(
+        &self,
+        name: &str,
+        time: Duration,
+        rests: fn(&State<String>) -> bool,
+    ) -> State<String> {
+        let deadline = tokio::time::Instant::now() + time;
         loop {
             let object = self.get(name).expect("the object exists");
-            let status = self.creator.reconcile(&object, "vpc-1".into()).await;
-            let rests = matches!(status.state, State::Ready { .. } | State::Halted(_));
+            let desired = (self.wish)(Desired::new(self.params.clone()));
+            let status = self.creator.reconcile_to(&object, desired).await;
             match status.requeue_after {
-                Some(delay) if !rests && tokio::time::Instant::now() < deadline => {
+                Some(delay) if !rests(&status.state) && tokio::time::Instant::now() < deadline => {
                     sleep(delay).await
                 }
                 _ => return status.state,

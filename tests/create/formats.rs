@@ -4,13 +4,18 @@ use serde_json::{Value, json};
 use tenure::backend::ErrorKind;
 use tenure::backend::memory::{Cluster, Fault};
 use tenure::create::memory::{Call, Cloud};
-use tenure::create::{Abilities, Collector, Config, Outcome, Reason};
+use tenure::create::{Abilities, Collector, Config, Reason, TagStyle};
 use tenure::{Clock, Object};
 
 use crate::fixture::*;
 
 fn records() -> Value {
     serde_json::from_str(include_str!("../fixtures/create/records-v1.json")).unwrap()
+}
+
+/// The same format, with every field that the first release did not write.
+fn current() -> Value {
+    serde_json::from_str(include_str!("../fixtures/create/records-v1-extended.json")).unwrap()
 }
 
 fn resource() -> Value {
@@ -61,7 +66,11 @@ async fn each_stage_is_written_as_in_the_fixture() {
             rig.step("a").await;
         }
         let written: Value = serde_json::from_str(&rig.annotation("a", RECORD).unwrap()).unwrap();
-        assert_eq!(written, records()[stage]);
+        assert_eq!(written, current()[stage]);
+        // The first release reads the fields that it wrote, and ignores the others.
+        for (field, value) in records()[stage].as_object().unwrap() {
+            assert_eq!(written[field], *value);
+        }
         assert_eq!(rig.get("a").unwrap().finalizers(), [FINALIZER]);
     }
 }
@@ -81,7 +90,7 @@ async fn a_stored_open_attempt_is_adopted_or_replayed() {
     let sweep = Collector::builder(&adopting.creator).build().unwrap();
     assert_eq!(
         sweep.round().await.unwrap().outcome(&id),
-        Some(Outcome::Kept(Reason::Adoptable))
+        kept(Reason::Unrecorded)
     );
     assert_eq!(adopting.ready("a").await, id);
 
@@ -103,7 +112,53 @@ async fn a_stored_resource_is_read_and_deleted() {
         let rig = rig(TAGS, Some(stage));
         let id = insert_resource(&rig);
         assert_eq!(rig.ready("a").await, id);
+        assert_eq!(rig.tables.requests().writes(), 0);
         rig.finalize("a").await;
         assert_eq!((rig.ids(), rig.cloud.calls(Call::Create)), (vec![], 0));
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_first_releases_resource_counts_as_handed_over() {
+    let rig = rig(TAGS, Some("bound"));
+    let id = insert_resource(&rig);
+    rig.replace("a");
+    assert_eq!(rig.ready("a").await, id);
+    rig.force_out("a");
+    assert_eq!(rig.sweep().await.outcome(&id), kept(Reason::Unowned));
+}
+
+#[tokio::test(start_paused = true)]
+async fn portable_and_pending_tags_are_as_in_the_fixture() {
+    let mut rig = rig(TAGS, None);
+    let config = Config::default().with_tag_style(TagStyle::Portable);
+    rig.creator = rig
+        .builder(scope())
+        .config(config)
+        .slot("role")
+        .build()
+        .unwrap();
+    rig.cloud.inject(Call::Create, 1, Fault::LoseReply);
+    rig.step("a").await;
+    assert_eq!(
+        json!(rig.cloud.resources()[0].tags),
+        current()["portableTags"]
+    );
+}
+
+#[tokio::test(start_paused = true)]
+async fn every_optional_field_is_read() {
+    for (stage, state) in [
+        ("everyOpenField", "Creating"),
+        ("everyBoundField", "Failed"),
+    ] {
+        let mut rig = rig(TOKEN.with_tags(), None);
+        rig.creator = rig.creator.in_account("east", rig.cloud.clone());
+        rig.annotate("a", RECORD, Some(&current()[stage].to_string()));
+        // Adding the finalizer writes back all that was read.
+        assert_eq!(rig.step("a").await.reason(), state);
+        assert_eq!(rig.get("a").unwrap().finalizers(), [FINALIZER]);
+        let written: Value = serde_json::from_str(&rig.annotation("a", RECORD).unwrap()).unwrap();
+        assert_eq!(written, current()[stage]);
     }
 }

@@ -10,5 +10,9 @@ mod lifecycle;
 #[path = "../support/log.rs"]
 mod log;
 mod operation;
+mod operators;
+mod patience;
+mod quirky;
 mod simulation;
 mod sweep;
+mod whole_life;

@@ -13,7 +13,7 @@ async fn every_create_and_delete_is_logged_with_its_reason() {
     let rig = Rig::new(TAGS);
     rig.add("a", &[]);
     rig.cloud
-        .inject(Call::Create, 1, Fault::LandLate(2 * GRACE));
+        .inject(Call::Create, 1, Fault::LandLate(4 * GRACE));
     rig.ready("a").await;
     tokio::time::sleep(2 * GRACE).await;
     let sweep = Collector::builder(&rig.creator).build().unwrap();
@@ -43,6 +43,8 @@ async fn metrics_count_the_work() {
     rig.add("a", &[]);
     rig.cloud.inject(Call::Create, 1, Fault::LoseReply);
     rig.ready("a").await;
+    rig.cloud
+        .insert(rig.cloud.resources().remove(0).tags, "snapshot".into());
     let sweep = Collector::builder(&rig.creator).build().unwrap();
     sweep.round().await.unwrap();
     let page = recorder.handle().render();
@@ -50,6 +52,7 @@ async fn metrics_count_the_work() {
         r#"tenure_create_reconciles_total{state="Failed"} 1"#,
         r#"tenure_create_reconciles_total{state="Ready"} 1"#,
         r#"tenure_create_provider_calls_total{call="create",outcome="unknown"} 1"#,
+        r#"tenure_create_strays{kind="Table.example.com",account=""} 1"#,
         r#"tenure_create_sweeps_total{outcome="ok"} 1"#,
         r#"tenure_create_swept_total{outcome="kept",reason="recorded"} 1"#,
     ] {

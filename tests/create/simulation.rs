@@ -228,6 +228,22 @@ impl World {
         }
     }
 
+    /// Reads that lag without bound can hide a resource until its object has gone. It may hold data,
+    /// so it is left to a person.
+    async fn remove_strays(&self) {
+        let report = self.user.sweep().await;
+        let mut ledger = self.ledger.lock().unwrap();
+        for found in self.user.cloud.resources() {
+            let has_gone =
+                (ledger.finalized.union(&ledger.orphaned)).any(|it| *it == found.resource);
+            if has_gone && report.strays().any(|it| it.id == found.id) {
+                assert!(!found.tags.contains_key(PENDING_TAG), "{found:?}");
+                ledger.kept.remove(&found.id);
+                self.user.cloud.remove(&found.id);
+            }
+        }
+    }
+
     /// No leak, and converges.
     fn assert_settled(&self) {
         let objects = self
@@ -264,9 +280,11 @@ async fn simulate(row: Row, seed: u64, schedule: Vec<(u64, Step)>) -> [usize; 3]
         world.take(Step::Heal(who), seed);
         world.take(Step::Crash(who), seed);
     }
-    world
-        .pass(if row.bounded { SETTLING } else { 2 * SETTLING })
-        .await;
+    world.pass(SETTLING).await;
+    if !row.bounded {
+        world.remove_strays().await;
+        world.pass(SETTLING).await;
+    }
     if row.abilities != Abilities::NONE {
         world.assert_settled();
     }
@@ -284,7 +302,7 @@ fn check(abilities: Abilities, bounded: bool) {
         cases: std::env::var("PROPTEST_CASES").map_or(3, |cases| cases.parse().unwrap()),
         rng_seed: RngSeed::Fixed(802),
         failure_persistence: None,
-        max_shrink_iters: 30,
+        max_shrink_iters: 5,
         ..ProptestConfig::default()
     });
     let step = step(if bounded { DELAY } else { 3 * GRACE });
@@ -306,17 +324,17 @@ fn check(abilities: Abilities, bounded: bool) {
 }
 
 #[test]
-fn all_six_hold_with_a_token() {
+fn the_properties_hold_with_a_token() {
     check(TOKEN, true);
 }
 
 #[test]
-fn all_six_hold_with_a_name() {
+fn the_properties_hold_with_a_name() {
     check(NAME, true);
 }
 
 #[test]
-fn all_six_hold_with_tags() {
+fn the_properties_hold_with_tags() {
     check(TAGS, true);
 }
 

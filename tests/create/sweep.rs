@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use tenure::backend::memory::{Fault, Verb};
 use tenure::create::memory::Call;
-use tenure::create::{Collector, Error, ExternalId, Outcome, Reason, Report};
+use tenure::create::{Collector, Error, Outcome, Reason, Report};
 use tokio::time::sleep;
 
 use crate::fixture::*;
@@ -17,21 +17,12 @@ async fn round(rig: &Rig) -> Result<Report, Error> {
         .await
 }
 
-/// The resource of an object whose finalizer a person removed.
-async fn abandoned(rig: &Rig, name: &str) -> ExternalId {
-    rig.add(name, &[]);
-    let id = rig.ready(name).await;
-    rig.set_finalizers(name, &[]);
-    rig.delete(name);
-    id
-}
-
 #[tokio::test(start_paused = true)]
 async fn a_send_that_lands_after_the_grace_period_makes_a_brief_duplicate() {
     let rig = Rig::new(TAGS);
     rig.add("a", &[]);
     rig.cloud
-        .inject(Call::Create, 1, Fault::LandLate(3 * GRACE));
+        .inject(Call::Create, 1, Fault::LandLate(5 * GRACE));
     let id = rig.ready("a").await;
     sleep(3 * GRACE).await;
     let report = round(&rig).await.unwrap();
@@ -45,8 +36,8 @@ async fn a_send_that_lands_after_the_grace_period_makes_a_brief_duplicate() {
 #[tokio::test(start_paused = true)]
 async fn each_resource_has_its_own_outcome_and_reason() {
     let rig = Rig::new(TAGS);
-    let gone = abandoned(&rig, "gone").await;
-    let renamed = abandoned(&rig, "old").await;
+    let gone = rig.abandon("gone").await;
+    let renamed = rig.abandon("old").await;
     rig.add("new", &[(EXTERNAL_NAME, renamed.as_str())]);
     rig.cloud.inject(Call::Create, 2, Fault::LoseReply);
     for name in ["open", "paused"] {
@@ -88,14 +79,18 @@ async fn a_retained_resource_is_kept_though_the_listing_shows_its_old_tags() {
     sleep(GRACE).await;
     rig.finalize("a").await;
     rig.cloud.set_lag(GRACE);
-    let outcome = round(&rig).await.unwrap().outcome(&id);
-    assert_eq!(outcome, Some(Outcome::Kept(Reason::NoLongerTagged)));
+    let sweep = Collector::builder(&rig.creator).delete_unowned(SECOND, 1);
+    let sweep = sweep.build().unwrap();
+    for reason in [Reason::Unowned, Reason::NoLongerTagged] {
+        assert_eq!(sweep.round().await.unwrap().outcome(&id), kept(reason));
+        sleep(SECOND).await;
+    }
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_resource_that_is_taken_over_during_the_wait_is_kept() {
     let rig = Rig::new(TAGS);
-    let id = abandoned(&rig, "old").await;
+    let id = rig.abandon("old").await;
     let take_over = async {
         sleep(GRACE / 2).await;
         rig.add("new", &[(EXTERNAL_NAME, id.as_str())]);
@@ -110,7 +105,7 @@ async fn a_resource_that_is_taken_over_during_the_wait_is_kept() {
 #[tokio::test(start_paused = true)]
 async fn a_failed_read_or_a_dry_run_deletes_nothing() {
     let rig = Rig::new(TAGS);
-    let id = abandoned(&rig, "a").await;
+    let id = rig.abandon("a").await;
     rig.tables.faults().inject(Verb::List, 1, Fault::LoseReply);
     round(&rig).await.unwrap_err();
     rig.cloud.inject(Call::List, 1, Fault::LoseReply);
@@ -141,10 +136,33 @@ async fn a_started_collector_outlasts_failures_and_its_observers_panics() {
     });
     let collector = collector.start().unwrap();
     sleep(GRACE).await;
-    abandoned(&rig, "a").await;
-    sleep(22 * GRACE).await;
+    rig.abandon("a").await;
+    sleep(24 * GRACE).await;
     assert_eq!(*rounds.lock().unwrap(), [false, true, true]);
     assert_eq!(rig.ids(), []);
     collector.shutdown().await;
     assert!(matches!(collector.round().await, Err(Error::ShutDown)));
+}
+
+#[tokio::test(start_paused = true)]
+async fn unowned_resources_are_deleted_only_if_asked_after_their_age_and_a_few_at_a_time() {
+    let rig = Rig::new(TAGS);
+    let mut backups = Vec::new();
+    for name in ["restored", "b", "c", "d"] {
+        rig.add(name, &[]);
+        rig.ready(name).await;
+        backups.push(rig.force_out(name));
+    }
+    let sweep = Collector::builder(&rig.creator).delete_unowned(100 * GRACE, 2);
+    let (sweep, mut left) = (sweep.build().unwrap(), Vec::new());
+    for round in 0..4 {
+        sweep.round().await.unwrap();
+        left.push(rig.ids().len());
+        if round == 1 {
+            rig.copy(&backups[0], "restored");
+        }
+        sleep(60 * GRACE).await;
+    }
+    assert_eq!(left, [4, 4, 3, 1]);
+    assert_eq!(vec![rig.ready("restored").await], rig.ids());
 }

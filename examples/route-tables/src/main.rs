@@ -37,7 +37,7 @@ struct Flags {
     /// This cluster's name in tags. No two clusters may share one [default: the UID of kube-system]
     #[arg(long)]
     cluster: Option<String>,
-    /// The pause between sweeps for tables that no object can adopt
+    /// The pause between sweeps for tables that no object records
     #[arg(long, default_value = "5m", value_parser = parse_duration)]
     sweep_interval: Duration,
 }
@@ -86,6 +86,11 @@ async fn connect(
     };
     let config = Config::default()
         .with_grace(flags.grace)
+        .with_request_timeout(
+            flags
+                .grace
+                .clamp(Duration::from_secs(5), Duration::from_secs(30)),
+        )
         .with_check_interval((flags.grace / 4).min(Duration::from_secs(2)))
         .with_sweep_interval(flags.sweep_interval);
     let provider = ec2::RouteTables::new(aws, !flags.no_client_token);

@@ -304,6 +304,20 @@ impl<K: Object + Serialize + DeserializeOwned> backend::Api for Api<K> {
         }
     }
 
+    fn to_json(&self, object: &K) -> Option<serde_json::Value> {
+        serde_json::to_value(object).ok()
+    }
+
+    async fn get_json(&self, key: &Key) -> Result<Option<serde_json::Value>, Error> {
+        let whole = Api::<Resource<Value>> {
+            client: self.client.clone(),
+            collection: Arc::clone(&self.collection),
+            object: PhantomData,
+        };
+        let whole = whole.with(|collection| collection.metadata_only = false);
+        Ok(whole.get(key).await?.and_then(|it| whole.to_json(&it)))
+    }
+
     async fn create(&self, object: &K) -> Result<K, Error> {
         let draft = Draft::new(self.kind(), self.collection.namespace.as_deref(), object)?;
         let call = Call {

@@ -97,6 +97,21 @@ impl<K: Object + Serialize + DeserializeOwned> backend::Api for Api<K> {
         self.send(Verb::Get, move |direct| direct.get(&key)).await
     }
 
+    fn to_json(&self, object: &K) -> Option<serde_json::Value> {
+        serde_json::to_value(object).ok()
+    }
+
+    async fn get_json(&self, key: &Key) -> Result<Option<serde_json::Value>, Error> {
+        let Direct {
+            cluster,
+            kind,
+            table,
+            ..
+        } = self.direct();
+        let whole = Api::<crate::Resource<serde_json::Value>>(Direct::new(cluster, kind, table));
+        Ok(whole.get(key).await?.and_then(|it| whole.to_json(&it)))
+    }
+
     async fn create(&self, object: &K) -> Result<K, Error> {
         let draft = self.0.draft(object)?;
         (self.send(Verb::Create, move |direct| direct.create_from(draft))).await

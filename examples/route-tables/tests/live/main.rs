@@ -8,7 +8,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use aws_sdk_ec2::error::ProvideErrorMetadata;
-use kube::api::{Patch, PatchParams};
+use kube::api::{DeleteParams, Patch, PatchParams, PostParams};
+use route_tables::crd::RouteTable;
 use route_tables::ec2::RouteTables;
 use serde_json::json;
 use tenure::Object;
@@ -121,7 +122,7 @@ async fn refusals_are_reported_and_outlasted() {
     assert_eq!(hasty.wait().await.code(), Some(1));
     assert!(hasty.stderr().contains("`grace`"), "{}", hasty.stderr());
 
-    let _controller = rig.controller(&["--grace", "4s", "--sweep-interval", "1s"]);
+    let _controller = rig.controller(&["--grace", "4s"]);
     let patch = async |name, patch| {
         rig.objects
             .patch(name, &PatchParams::default(), &Patch::Merge(patch))
@@ -151,14 +152,69 @@ async fn refusals_are_reported_and_outlasted() {
     rig.delete_all().await;
     rig.wait_for_message("typo", "DependencyViolation").await;
 
-    // With its finalizer removed by hand, the table is left to the sweep.
-    patch("typo", json!({"metadata": {"finalizers": null}})).await;
     ec2.disassociate_route_table()
         .set_association_id(link)
         .send()
         .await
         .unwrap();
-    eventually("the table is swept", async || aws.tables().await.is_empty()).await;
+    rig.wait_until_none().await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs servers: run tests/live"]
+async fn a_table_survives_replace_restore_copy_and_a_stripped_finalizer() {
+    let rig = Rig::start().await;
+    rig.install_crd().await;
+    let mut controller = rig.controller(&["--grace", "4s", "--sweep-interval", "1s"]);
+    let (objects, post) = (&rig.objects, PostParams::default());
+    rig.add("private", &rig.aws.vpc).await;
+    rig.assert_one_table_each(1).await;
+    let table = rig.aws.tables().await.pop_first().unwrap();
+    let is_recorded = async || {
+        let object = objects.get("private").await.unwrap();
+        object.annotation("tenure.dev/external-name") == Some(&table)
+    };
+
+    let old = objects.get("private").await.unwrap();
+    let mut plain = RouteTable::new("private", old.spec.clone());
+    plain.metadata.resource_version = old.metadata.resource_version.clone();
+    objects.replace("private", &post, &plain).await.unwrap();
+    eventually("the replaced object has its table", is_recorded).await;
+
+    let copy = async |name| {
+        let mut copy = RouteTable::new(name, old.spec.clone());
+        copy.metadata.annotations = old.metadata.annotations.clone();
+        copy.metadata.finalizers = old.metadata.finalizers.clone();
+        objects.create(&post, &copy).await.unwrap();
+    };
+    let delete = async |name| {
+        objects
+            .delete(name, &DeleteParams::default())
+            .await
+            .unwrap();
+        let is_gone = async || objects.get_opt(name).await.unwrap().is_none();
+        eventually("the object has gone", is_gone).await;
+    };
+    copy("twin").await;
+    rig.wait_for_message("twin", "belongs to default/private")
+        .await;
+    delete("twin").await;
+
+    let strip =
+        json!({"metadata": {"finalizers": null, "annotations": {"tenure.dev/paused": "true"}}});
+    objects
+        .patch("private", &PatchParams::default(), &Patch::Merge(strip))
+        .await
+        .unwrap();
+    delete("private").await;
+    controller.wait_for_log("kept (unowned)").await;
+
+    copy("private").await;
+    rig.assert_one_table_each(1).await;
+    assert_eq!(rig.aws.tables().await, [table].into());
+    assert_eq!(rig.aws.proxy.state.lock().unwrap().creates.len(), 1);
+    rig.delete_all().await;
+    rig.wait_until_none().await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -4,239 +4,307 @@
 //! effect, whose result is the next input. The view may be stale and the pass may be dropped at
 //! any step: every decision that matters is committed by a write conditional on that view.
 //!
-//! This file follows a pass from input to input, and `rules.rs` chooses what a view calls for.
+//! This file follows a pass from input to input. `sending.rs` decides for an object that has no
+//! resource yet, `taking.rs` for one that is to take a resource over, and `holding.rs` for one
+//! that has its resource.
 
+mod holding;
 mod messages;
 mod rules;
+mod sending;
+mod taking;
 
 use std::mem;
 
-pub use messages::{Effect, Input, Outcome};
+pub use messages::{Effect, Input, Made, Outcome, Polled, Removal, Stop};
 pub use rules::Rules;
 
-use super::{Attempt, Record, Sight, Stage, Stamp, View};
-use crate::Version;
+use super::{Attempt, Bound, Handover, Record, Sight, Stage, Stamp, View};
+use crate::Uid;
 use crate::backend::Preconditions;
-use crate::machine::{Machine, Time};
+use crate::machine::{Time, Visit};
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Reconciler<I, P> {
-    pub(in crate::create) rules: Rules,
-    pub(in crate::create) reply: Option<Reply<I>>,
-    pub(in crate::create) step: Step<I, P>,
+    pub memory: Memory<I>,
+    step: Step<I, P>,
 }
 
-/// Create's answer, held from pass to pass until it is recorded: it may be the only trace of the
-/// resource. `created` is `None` for the rejection of an attempt's first send.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+/// All that outlives a pass.
+#[derive(Clone, Debug, educe::Educe, Eq, Hash, PartialEq, Visit)]
+#[educe(Default)]
+pub struct Memory<I> {
+    /// Create's answer, held until it is recorded: it may be the only trace of the resource.
+    pub reply: Option<Reply<I>>,
+    /// The object that this replica last sent Create for, and when. Until its resource must show,
+    /// that is all that tells a replaced object from a new one.
+    pub sent: Option<(Uid, Time)>,
+}
+
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Reply<I> {
-    pub(in crate::create) stamp: Stamp,
-    pub(in crate::create) created: Option<I>,
+    stamp: Stamp,
+    /// `None` for the rejection of an attempt's first send.
+    #[visit(skip)]
+    made: Option<Made<I>>,
 }
 
 /// What the pass is waiting for.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub(in crate::create) enum Step<I, P> {
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
+enum Step<I, P> {
     Idle,
     /// The write that announces a send.
-    Intending(Sending, P),
-    Creating(Sending, Version),
+    Intending(Sending<I, P>, #[visit(skip)] P),
+    Creating(Sending<I, P>),
     /// The write of the held reply.
     Recording,
     Rereading,
-    /// The resources of an open attempt.
+    /// The resources of an object that records none.
     Finding(Look<I, P>),
-    Deleting(Look<I, P>, I),
-    Reading(Look<I, P>, I),
-    /// The other resources of an attempt whose recorded one is gone.
-    Clearing(Look<I, P>, I),
-    Observing(I),
-    /// A last request, after which the pass has this outcome.
+    /// A resource that is to be taken over.
+    Inspecting(Look<I, P>, #[visit(skip)] I),
+    /// The other objects, before this resource, or else an inherited attempt, is taken over.
+    Counting(Look<I, P>, Option<Sight<I>>),
+    /// A request about the recorded resource.
+    Holding(Look<I, P>, holding::Awaited),
+    Observing(#[visit(skip)] I),
+    /// A last request. If it succeeds, the pass has this outcome.
     Ending(Outcome<I>),
 }
 
 /// One send of Create.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub(in crate::create) struct Sending {
-    pub(in crate::create) stamp: Stamp,
-    /// The attempt has had no other, so a rejection can close it.
-    first: bool,
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
+struct Sending<I, P> {
+    /// The object as the intent's write found it, and then as it left it.
+    unchanged: Preconditions,
+    intent: Record<I, P>,
+    /// What to write if the provider refuses it. A first send's rejection needs none.
+    if_refused: Option<Record<I, P>>,
 }
 
 /// A look at the provider on behalf of a view.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub(in crate::create) struct Look<I, P> {
-    pub(in crate::create) view: View<I, P>,
-    pub(in crate::create) params: P,
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
+struct Look<I, P> {
+    view: View<I, P>,
+    #[visit(skip)]
+    params: Option<P>,
     /// The look began after the grace period, so "not found" can be believed.
-    pub(in crate::create) conclusive: bool,
+    conclusive: bool,
+    /// It also began after the longer wait that a replay or a recreation needs.
+    overdue: bool,
+}
+
+/// One step of a pass.
+#[derive(Clone, Copy)]
+struct Pass<'a> {
+    rules: &'a Rules,
+    now: Time,
 }
 
 type Next<I, P> = (Step<I, P>, Effect<I, P>);
 
-impl<I: Clone + Eq, P: Clone> Machine for Reconciler<I, P> {
-    type Input = Input<I, P>;
-    type Effect = Effect<I, P>;
+impl<I: Clone + Eq, P: Clone + PartialEq> Reconciler<I, P> {
+    /// A machine between passes.
+    pub fn new(memory: Memory<I>) -> Self {
+        let step = Step::Idle;
+        Self { memory, step }
+    }
 
-    fn handle(&mut self, now: Time, input: Input<I, P>, effects: &mut Vec<Effect<I, P>>) {
+    pub fn handle(&mut self, rules: &Rules, now: Time, input: Input<I, P>) -> Effect<I, P> {
+        let pass = Pass { rules, now };
+        (self.memory.sent).take_if(|(_, at)| now.since(*at) >= rules.settling());
         let (step, effect) = match (mem::replace(&mut self.step, Step::Idle), input) {
-            (_, Input::Begin(..)) if self.reply.is_some() => (Step::Rereading, Effect::Reread),
-            (_, Input::Begin(view, params)) => self.rules.begin(now, view, params),
+            (_, Input::Begin(..)) if self.memory.reply.is_some() => reread(),
+            (_, Input::Begin(view, params)) => pass.begin(view, params),
 
-            (Step::Intending(send, params), Input::Written(version)) => {
-                let create = Effect::Create(send.stamp.clone(), params);
-                (Step::Creating(send, version), create)
+            (Step::Intending(mut send, params), Input::Written(version)) => {
+                send.unchanged.version = Some(version);
+                self.memory.sent = send.unchanged.uid.clone().map(|uid| (uid, now));
+                let create = Effect::Create(send.intent.stamp.clone(), params);
+                (Step::Creating(send), create)
             }
-            (Step::Creating(send, version), Input::Created(id)) => {
-                self.record(now, version, send.answered(Some(id)))
+            (Step::Creating(send), Input::Created(made)) => {
+                self.record(now, send.unchanged, send.intent, Some(made))
             }
-            (Step::Creating(send, version), Input::Rejected) if send.first => {
-                self.record(now, version, send.answered(None))
+            (Step::Creating(send), input @ (Input::Rejected | Input::Throttled)) => {
+                self.rejected(pass, send, input == Input::Throttled)
             }
             (Step::Recording, Input::Written(_)) => {
-                self.reply = None;
+                self.memory.reply = None;
                 done(Outcome::Advanced)
             }
-            (Step::Recording, Input::Conflict) => (Step::Rereading, Effect::Reread),
-            (Step::Rereading, Input::Current(view)) => match (self.reply.take(), view) {
+            (Step::Recording, Input::Conflict) => reread(),
+            (Step::Rereading, Input::Current(view)) => match (self.memory.reply.take(), view) {
                 (Some(reply), Some(view)) if reply.settles(&view) => {
-                    self.record(now, view.version, reply)
+                    self.record(now, view.unchanged(), view.record, reply.made)
                 }
                 _ => done(Outcome::Stale),
             },
 
-            (Step::Finding(look), Input::Found(ids)) => match ids.into_iter().next() {
-                Some(id) => look.view.bind(now, id),
-                None => self.rules.nothing_found(now, look),
-            },
-            // Delete's own answer may be a lagging "not found", or a mere promise.
-            (Step::Deleting(look, id), _) => look.read(id),
-            (Step::Reading(look, id), Input::Seen(sight)) => self.rules.seen(now, look, id, sight),
-            (Step::Clearing(look, id), Input::Found(ids)) => {
-                match ids.into_iter().find(|other| *other != id) {
-                    Some(other) => (
-                        Step::Ending(look.view.waiting()),
-                        Effect::DeleteDuplicate(other),
-                    ),
-                    None => self.rules.destroyed(now, look, id),
-                }
+            (Step::Finding(look), Input::Found(sights)) => {
+                let sent = self.memory.sent.as_ref();
+                let has_sent = sent.is_some_and(|(uid, _)| *uid == look.view.uid);
+                pass.found(look, sights, has_sent)
             }
-            (Step::Observing(id), Input::Seen(Sight::Absent)) => {
-                done(Outcome::Missing(id, Attempt::default()))
+            (Step::Inspecting(look, id), Input::Seen(sight)) => pass.inspected(look, id, sight),
+            (Step::Counting(look, sight), Input::Holders(holders)) => {
+                pass.counted(look, sight, &holders)
             }
-            (Step::Observing(id), Input::Seen(_)) => done(Outcome::Ready(id)),
+            (Step::Holding(look, awaited), input) => pass.resume(look, awaited, input),
+            (Step::Observing(id), Input::Seen(None)) => {
+                done(Outcome::Halted(Stop::Missing(id), Attempt::default()))
+            }
+            (Step::Observing(_), Input::Seen(Some(sight))) => done(sight.observed()),
 
             (Step::Ending(outcome), Input::Written(_) | Input::Accepted) => done(outcome),
             (_, Input::Conflict) => done(Outcome::Stale),
             _ => done(Outcome::Failed),
         };
         self.step = step;
-        effects.push(effect);
+        effect
     }
-}
 
-impl<I: Clone + Eq, P: Clone> Reconciler<I, P> {
-    /// A machine between passes, with the reply that an earlier one left unrecorded.
-    pub fn new(rules: Rules, reply: Option<Reply<I>>) -> Self {
-        Self {
-            rules,
-            reply,
-            step: Step::Idle,
+    fn rejected(&mut self, pass: Pass<'_>, send: Sending<I, P>, throttled: bool) -> Next<I, P> {
+        let is_first = matches!(&send.intent.stage, Stage::Open(open) if open.sends == 1);
+        match send.if_refused {
+            Some(record) if is_first || !throttled => {
+                self.memory.sent.take_if(|_| is_first);
+                (
+                    Step::Ending(Outcome::Advanced),
+                    Effect::Write(send.unchanged, record),
+                )
+            }
+            None if is_first => {
+                self.memory.sent = None;
+                self.record(pass.now, send.unchanged, send.intent, None)
+            }
+            _ => done(Outcome::Failed),
         }
     }
 
-    /// All that must outlive a pass.
-    pub fn reply(&self) -> Option<&Reply<I>> {
-        self.reply.as_ref()
-    }
-
-    fn record(&mut self, now: Time, version: Version, reply: Reply<I>) -> Next<I, P> {
-        let Stamp { uid, attempt } = reply.stamp.clone();
-        let stage = reply
-            .created
-            .clone()
-            .map_or(Stage::Closed, |id| bound(now, id));
-        self.reply = Some(reply);
-        let unchanged = Preconditions::new(uid, version);
-        (
-            Step::Recording,
-            Effect::Write(unchanged, Record { attempt, stage }),
-        )
+    fn record(
+        &mut self,
+        now: Time,
+        unchanged: Preconditions,
+        open: Record<I, P>,
+        made: Option<Made<I>>,
+    ) -> Next<I, P> {
+        let bound = |Made { id, operation }| Bound {
+            operation,
+            ..Bound::new(id, now, Handover::Due)
+        };
+        let stage = (made.clone().map(bound)).map_or(Stage::Closed, Stage::Bound);
+        let stamp = open.stamp.clone();
+        self.memory.reply = Some(Reply { stamp, made });
+        let write = Effect::Write(unchanged, Record { stage, ..open });
+        (Step::Recording, write)
     }
 }
 
-impl Sending {
-    fn answered<I>(self, created: Option<I>) -> Reply<I> {
-        let stamp = self.stamp;
-        Reply { stamp, created }
+impl Pass<'_> {
+    fn begin<I: Clone + Eq, P: Clone + PartialEq>(
+        self,
+        view: View<I, P>,
+        params: Option<P>,
+    ) -> Next<I, P> {
+        if view.deleting && !view.finalizer {
+            return done(Outcome::Finalized);
+        }
+        if view.paused {
+            return done(Outcome::Paused);
+        }
+        if view.deleting && view.needed {
+            return done(Outcome::Deleting);
+        }
+        let (conclusive, overdue) = self.rules.waits_over(self.now, &view, params.as_ref());
+        let look = Look {
+            view,
+            params,
+            conclusive,
+            overdue,
+        };
+        match look.view.record.stage.clone() {
+            _ if look.view.inherited => self.inherit(look),
+            Stage::Closed => self.unstarted(look),
+            stage if !look.view.finalizer => look.view.advance(stage),
+            Stage::Open(_) => self.find(look),
+            Stage::Bound(bound) => self.hold(look, bound),
+        }
     }
 }
 
 impl<I> Reply<I> {
     /// Only the open attempt takes a resource, and a rejection closes it only after a sole send.
     fn settles<P>(&self, view: &View<I, P>) -> bool {
-        let Stage::Open { sends, .. } = view.record.stage else {
+        let Stage::Open(open) = &view.record.stage else {
             return false;
         };
-        self.stamp == view.stamp() && (self.created.is_some() || sends == 1)
+        let is_its_own = self.stamp == view.record.stamp && !view.inherited;
+        is_its_own && (self.made.is_some() || open.sends == 1)
     }
 }
 
-impl<I: Clone, P> Look<I, P> {
-    fn read(self, id: I) -> Next<I, P> {
-        (Step::Reading(self, id.clone()), Effect::Read(id))
+impl<I> Bound<I> {
+    fn new(id: I, at: Time, handover: Handover) -> Self {
+        Self {
+            id,
+            at,
+            condemned: false,
+            handover,
+            missed: None,
+            operation: None,
+        }
     }
 }
 
 impl<I, P> View<I, P> {
-    fn stamp(&self) -> Stamp {
-        Stamp {
-            uid: self.uid.clone(),
-            attempt: self.record.attempt,
-        }
-    }
-
     fn unchanged(&self) -> Preconditions {
         Preconditions::new(self.uid.clone(), self.version.clone())
     }
 
-    fn waiting(&self) -> Outcome<I> {
-        if self.deleting {
-            Outcome::Deleting
-        } else {
-            Outcome::Creating
-        }
+    fn can_find(&self) -> bool {
+        self.abilities.tags || self.abilities.name
+    }
+
+    fn wait(&self) -> Next<I, P> {
+        done(match self.deleting {
+            true => Outcome::Deleting,
+            false => Outcome::Creating,
+        })
+    }
+
+    fn halt(&self, stop: Stop<I>) -> Next<I, P> {
+        done(Outcome::Halted(stop, self.record.stamp.attempt))
+    }
+
+    fn write(&self, record: Record<I, P>) -> Next<I, P> {
+        let write = Effect::Write(self.unchanged(), record);
+        (Step::Ending(Outcome::Advanced), write)
     }
 
     fn advance(&self, stage: Stage<I, P>) -> Next<I, P> {
-        let record = Record {
-            attempt: self.record.attempt,
-            stage,
-        };
-        (
-            Step::Ending(Outcome::Advanced),
-            Effect::Write(self.unchanged(), record),
-        )
-    }
-
-    fn bind(&self, now: Time, id: I) -> Next<I, P> {
-        self.advance(bound(now, id))
+        self.write(self.record.at(stage))
     }
 
     fn release(&self) -> Next<I, P> {
-        (
-            Step::Ending(Outcome::Finalized),
-            Effect::Release(self.unchanged()),
-        )
+        let release = Effect::Release(self.unchanged());
+        (Step::Ending(Outcome::Finalized), release)
     }
 }
 
-fn bound<I, P>(at: Time, id: I) -> Stage<I, P> {
-    Stage::Bound {
-        id,
-        at,
-        condemned: false,
+impl<I, P> Record<I, P> {
+    fn at(&self, stage: Stage<I, P>) -> Self {
+        Self {
+            stamp: self.stamp.clone(),
+            stage,
+            chosen: self.chosen,
+            given_up: self.given_up,
+        }
     }
+}
+
+fn reread<I, P>() -> Next<I, P> {
+    (Step::Rereading, Effect::Reread)
 }
 
 fn done<I, P>(outcome: Outcome<I>) -> Next<I, P> {

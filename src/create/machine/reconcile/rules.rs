@@ -1,181 +1,83 @@
-//! What an object's record, and a look at the provider, call for.
+//! The settings of a pass, and the waits that follow from them.
 
 use std::time::Duration;
 
-use super::{Effect, Look, Next, Outcome, Sending, Step, done};
-use crate::create::machine::{Attempt, Record, Sight, Stage, Stamp, View};
-use crate::create::{Abilities, OnMissing, Policy};
+use crate::create::machine::{Stage, View};
+use crate::create::{OnFailed, OnMissing};
 use crate::machine::Time;
+
+/// A replay with a token creates nothing twice, so its wait need not grow as far.
+const DOUBLINGS_WITH_TOKEN: u32 = 4;
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub struct Rules {
-    pub abilities: Abilities,
+    /// How long after its intent a send may still be in flight.
+    pub flight: Duration,
+    /// How long after that "not found" is not believed.
     pub grace: Duration,
+    /// The same for a resource that was never handed over, before another is made.
+    pub patience: Duration,
+    /// How long a removed tag may show, before the provider counts as ignoring removals.
+    pub ignoring: Option<Duration>,
+    /// How many times a wait doubles.
+    pub doublings: u32,
+    /// How many resources in a row are given up, before a person must look.
+    pub most_given_up: u8,
+    /// How many refusals of each set of parameters show that a token has no resource.
+    pub refusals: u8,
     pub on_missing: OnMissing,
+    pub on_failed: OnFailed,
+    /// The user has chosen the name of the next resource.
+    pub chosen: bool,
+    /// The author's code wants its turn before a resource is reported ready.
+    pub announces: bool,
 }
 
 impl Rules {
-    pub(super) fn begin<I: Clone, P: Clone>(
-        &self,
-        now: Time,
-        view: View<I, P>,
-        params: P,
-    ) -> Next<I, P> {
-        if view.deleting && !view.finalizer {
-            return done(Outcome::Finalized);
-        }
-        if view.paused {
-            return done(Outcome::Paused);
-        }
-        let look = |view, at: Time, params| Look {
-            view,
-            params,
-            conclusive: now.since(at) >= self.grace,
-        };
-        match view.record.stage.clone() {
-            Stage::Closed => self.unstarted(now, view, params),
-            stage if !view.finalizer => view.advance(stage),
-            Stage::Open { at, .. } if self.can_find() => {
-                let find = Effect::Find(view.stamp());
-                (Step::Finding(look(view, at, params)), find)
-            }
-            Stage::Open { at, .. } => self.nothing_found(now, look(view, at, params)),
-            Stage::Bound { id, at, condemned } => {
-                if !view.deleting || view.policy != Policy::Manage {
-                    look(view, at, params).read(id)
-                } else if condemned {
-                    (
-                        Step::Deleting(look(view, at, params), id.clone()),
-                        Effect::Delete(id),
-                    )
-                } else {
-                    // The policy in a stale view may since have become "orphan".
-                    view.advance(Stage::Bound {
-                        id,
-                        at,
-                        condemned: true,
-                    })
-                }
-            }
-        }
+    /// How long after its intent a send's resource must show.
+    pub fn settling(&self) -> Duration {
+        self.flight.saturating_add(self.grace)
     }
 
-    fn unstarted<I: Clone, P: Clone>(&self, now: Time, view: View<I, P>, params: P) -> Next<I, P> {
-        match (view.named.clone(), view.policy, view.deleting) {
-            (None, _, true) => view.release(),
-            (None, Policy::Observe, false) => done(Outcome::Unnamed),
-            (None, _, false) => self.open(now, &view, params),
-            (Some(id), Policy::Observe, false) => (Step::Observing(id.clone()), Effect::Read(id)),
-            (Some(id), _, _) => view.bind(now, id),
-        }
-    }
-
-    /// An open attempt shows no resource, or the provider has no way to show one.
-    pub(super) fn nothing_found<I: Clone, P: Clone>(
-        &self,
-        now: Time,
-        look: Look<I, P>,
-    ) -> Next<I, P> {
-        let Look {
-            view,
-            params,
-            conclusive,
-        } = look;
-        let (Stage::Open { sends, frozen, .. }, true) = (&view.record.stage, conclusive) else {
-            return done(view.waiting());
-        };
-        if let Some(id) = &view.named {
-            view.bind(now, id.clone())
-        } else if view.confirmed_absent {
-            view.advance(Stage::Closed)
-        } else if view.deleting && self.can_find() {
-            view.release()
-        } else if view.policy != Policy::Observe && (self.abilities.token || self.can_find()) {
-            // With a token alone, a replay is the only way to learn the ID, even to delete it.
-            let params = frozen.clone().unwrap_or(params);
-            self.send(
-                now,
-                &view,
-                view.record.attempt,
-                sends.saturating_add(1),
-                params,
-            )
-        } else {
-            done(Outcome::Unknown(view.record.attempt))
-        }
-    }
-
-    pub(super) fn seen<I: Clone, P: Clone>(
-        &self,
-        now: Time,
-        look: Look<I, P>,
-        id: I,
-        sight: Sight,
-    ) -> Next<I, P> {
-        let view = &look.view;
-        match sight {
-            Sight::Absent if !look.conclusive => done(view.waiting()),
-            // A replay may have made another before this one was recorded.
-            Sight::Absent if self.abilities.tags => {
-                let find = Effect::Find(view.stamp());
-                (Step::Clearing(look, id), find)
-            }
-            Sight::Absent => self.destroyed(now, look, id),
-            _ if !view.deleting => done(Outcome::Ready(id)),
-            _ if view.policy == Policy::Manage => done(Outcome::Deleting),
-            Sight::Tagged => (Step::Ending(Outcome::Deleting), Effect::Untag(id)),
-            Sight::Untagged => view.release(),
-        }
-    }
-
-    /// Nothing of the current attempt exists, or can still appear.
-    pub(super) fn destroyed<I: Clone, P: Clone>(
-        &self,
-        now: Time,
-        look: Look<I, P>,
-        id: I,
-    ) -> Next<I, P> {
-        let view = look.view;
-        let wanted = self.on_missing == OnMissing::Recreate || view.confirmed_absent;
-        if view.deleting {
-            view.release()
-        } else if wanted && view.policy != Policy::Observe {
-            self.open(now, &view, look.params)
-        } else {
-            done(Outcome::Missing(id, view.record.attempt))
-        }
-    }
-
-    fn open<I: Clone, P: Clone>(&self, now: Time, view: &View<I, P>, params: P) -> Next<I, P> {
-        let attempt = Attempt(view.record.attempt.0.saturating_add(1));
-        self.send(now, view, attempt, 1, params)
-    }
-
-    /// Every send follows a write of its own, which counts it and restarts the grace period.
-    fn send<I: Clone, P: Clone>(
+    /// Whether the grace period is over, and the longer wait too.
+    pub(super) fn waits_over<I, P: PartialEq>(
         &self,
         now: Time,
         view: &View<I, P>,
-        attempt: Attempt,
-        sends: u32,
-        params: P,
-    ) -> Next<I, P> {
-        let frozen = self.abilities.token.then(|| params.clone());
-        let stage = Stage::Open {
-            sends,
-            at: now,
-            frozen,
-        };
-        let stamp = Stamp {
-            uid: view.uid.clone(),
-            attempt,
-        };
-        let write = Effect::Write(view.unchanged(), Record { attempt, stage });
-        let first = sends == 1;
-        (Step::Intending(Sending { stamp, first }, params), write)
+        params: Option<&P>,
+    ) -> (bool, bool) {
+        match &view.record.stage {
+            Stage::Closed => (true, true),
+            Stage::Open(open) => {
+                let doublings = open.sends.saturating_sub(1);
+                let is_corrected = params.is_some_and(|params| open.would_add(params));
+                let doublings = match view.abilities.token {
+                    true if is_corrected || (view.deleting && open.refusals > 0) => 0,
+                    true => doublings.min(DOUBLINGS_WITH_TOKEN),
+                    false => doublings,
+                };
+                let wait = self.doubled(self.grace, doublings);
+                let age = now.since(open.at);
+                (
+                    age >= self.settling(),
+                    age >= self.flight.saturating_add(wait),
+                )
+            }
+            Stage::Bound(bound) => {
+                let wait = match bound.handover.is_over() {
+                    true => self.grace,
+                    false => self.doubled(self.patience, view.record.given_up.into()),
+                };
+                (
+                    now.since(bound.at) >= self.grace,
+                    bound.missed.is_some_and(|missed| now.since(missed) >= wait),
+                )
+            }
+        }
     }
 
-    fn can_find(&self) -> bool {
-        self.abilities.tags || self.abilities.name
+    /// If an assumption about time is false, the harm then grows only with the lag's logarithm.
+    fn doubled(&self, wait: Duration, times: u32) -> Duration {
+        wait.saturating_mul(2u32.saturating_pow(times.min(self.doublings)))
     }
 }

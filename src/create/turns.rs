@@ -7,12 +7,12 @@ use crate::Key;
 use crate::sync::Monitor;
 
 #[derive(Debug)]
-pub(super) struct Slots<T>(Monitor<Table<T>>);
+pub(super) struct Turns<T>(Monitor<Table<T>>);
 
 #[derive(Debug)]
 struct Table<T> {
     /// `None` while a reconcile has the key. A key with nothing to keep has no entry.
-    slots: HashMap<Key, Option<T>>,
+    turns: HashMap<Key, Option<T>>,
     busy: usize,
     closed: bool,
     prune_at: usize,
@@ -20,15 +20,15 @@ struct Table<T> {
 
 /// The turn of one reconcile. However it ends, `kept` goes to the next.
 pub(super) struct Turn<'a, T> {
-    slots: &'a Slots<T>,
+    turns: &'a Turns<T>,
     key: Key,
     pub(super) kept: Option<T>,
 }
 
-impl<T> Slots<T> {
+impl<T> Turns<T> {
     pub(super) fn new() -> Self {
         Self(Monitor::new(Table {
-            slots: HashMap::new(),
+            turns: HashMap::new(),
             busy: 0,
             closed: false,
             prune_at: 0,
@@ -46,21 +46,21 @@ impl<T> Slots<T> {
             if table.closed {
                 return Some(Err(Error::ShutDown));
             }
-            if matches!(table.slots.get(&key), Some(None)) {
+            if matches!(table.turns.get(&key), Some(None)) {
                 return None;
             }
-            if table.slots.len() > table.prune_at {
+            if table.turns.len() > table.prune_at {
                 table
-                    .slots
+                    .turns
                     .retain(|_, kept| kept.as_ref().is_none_or(&wanted));
-                table.prune_at = 2 * table.slots.len();
+                table.prune_at = 2 * table.turns.len();
             }
             table.busy += 1;
-            Some(Ok(table.slots.insert(key.clone(), None).flatten()))
+            Some(Ok(table.turns.insert(key.clone(), None).flatten()))
         });
         let kept = kept.await?;
         Ok(Turn {
-            slots: self,
+            turns: self,
             key,
             kept,
         })
@@ -75,11 +75,11 @@ impl<T> Slots<T> {
 
 impl<T> Drop for Turn<'_, T> {
     fn drop(&mut self) {
-        self.slots.0.update(|table| {
+        self.turns.0.update(|table| {
             table.busy -= 1;
             match self.kept.take() {
-                Some(kept) => table.slots.insert(self.key.clone(), Some(kept)),
-                None => table.slots.remove(&self.key),
+                Some(kept) => table.turns.insert(self.key.clone(), Some(kept)),
+                None => table.turns.remove(&self.key),
             }
         });
     }
@@ -91,14 +91,14 @@ mod tests {
 
     #[tokio::test]
     async fn what_is_no_longer_wanted_does_not_pile_up() {
-        let slots = Slots::new();
+        let turns = Turns::new();
         for number in 0..1000 {
-            let turn = slots.enter(Key::cluster(&number.to_string()), |kept| *kept == 7);
+            let turn = turns.enter(Key::cluster(&number.to_string()), |kept| *kept == 7);
             turn.await.unwrap().kept = Some(number);
         }
-        assert!(slots.0.read(|table| table.slots.len()) < 10);
+        assert!(turns.0.read(|table| table.turns.len()) < 10);
         assert_eq!(
-            slots.enter(Key::cluster("7"), |_| true).await.unwrap().kept,
+            turns.enter(Key::cluster("7"), |_| true).await.unwrap().kept,
             Some(7)
         );
     }
