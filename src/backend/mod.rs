@@ -19,7 +19,6 @@ mod write;
 pub use cluster::{Cluster, Discovery, Served, Warning};
 pub use error::{Error, ErrorKind};
 pub use kind::Kind;
-#[allow(unused_imports, reason = "the collectors are about to use them")]
 pub(crate) use paging::{Progress, list_all};
 pub(crate) use read::UNPAGED_PATIENCE;
 pub use read::{

@@ -42,6 +42,11 @@ pub trait Source: Clone + Send + Sync + 'static {
         request: WatchRequest,
     ) -> impl Future<Output = Result<Watch<Self::Object>, Error>> + Send;
 
+    /// The namespace that lists are limited to, and that creates default to.
+    fn only_namespace(&self) -> Option<&str> {
+        None
+    }
+
     /// The clock of the world that the collection lives in.
     fn clock(&self) -> Clock {
         Clock::system()

@@ -2,13 +2,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::record;
+use super::machine::wire::MARK;
 use crate::runtime::config::{duration, positive, require};
 use crate::{Backoff, ConfigError};
 
 /// Settings of holders and collectors.
 ///
-/// Give both the same one: they must agree on [the mark's annotation](Self::with_annotation).
+/// Give both the same one: they must agree on [the mark's annotation](Self::with_annotation), and
+/// a holder paces its checks by the timeout.
 #[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
@@ -17,6 +18,8 @@ pub struct Config {
     pub(super) interval: Duration,
     #[serde(with = "duration")]
     pub(super) timeout: Duration,
+    #[serde(with = "duration")]
+    check_interval: Duration,
     pub(super) rate_limit: u32,
     #[serde(with = "duration")]
     pub(super) rate_interval: Duration,
@@ -31,9 +34,10 @@ pub struct Config {
 impl Default for Config {
     fn default() -> Self {
         Self {
-            annotation: record::MARK.to_owned(),
+            annotation: MARK.to_owned(),
             interval: Duration::from_mins(15),
             timeout: Duration::from_mins(30),
+            check_interval: Duration::from_mins(5),
             rate_limit: 2500,
             rate_interval: Duration::from_mins(1),
             dry_run: false,
@@ -64,6 +68,15 @@ impl Config {
     #[must_use]
     pub fn with_timeout(mut self, timeout: Duration) -> Self {
         self.timeout = timeout;
+        self
+    }
+
+    /// How often a holder reads each object that it holds, to notice what others have deleted. The
+    /// default is 5 minutes. A sixth of the timeout takes its place if that is shorter, down to a
+    /// second.
+    #[must_use]
+    pub fn with_check_interval(mut self, interval: Duration) -> Self {
+        self.check_interval = interval;
         self
     }
 
@@ -110,14 +123,19 @@ impl Config {
         self
     }
 
+    pub(super) fn check_interval(&self) -> Duration {
+        (self.check_interval).min((self.timeout / 6).max(Duration::from_secs(1)))
+    }
+
     pub(super) fn validate(&self) -> Result<(), ConfigError> {
         require(
-            record::is_annotation_name(&self.annotation),
+            is_annotation_name(&self.annotation),
             "annotation",
             "must be an annotation's name, such as `example.com/heartbeat`",
         )?;
         positive("interval", self.interval)?;
         positive("timeout", self.timeout)?;
+        positive("check_interval", self.check_interval)?;
         positive("rate_limit", self.rate_limit)?;
         positive("rate_interval", self.rate_interval)?;
         positive("page_size", self.page_size)?;
@@ -125,4 +143,23 @@ impl Config {
         positive("request_timeout", self.request_timeout)?;
         self.backoff.validate()
     }
+}
+
+fn is_word(text: &str, letter: impl Fn(char) -> bool, inner: &str) -> bool {
+    text.starts_with(&letter)
+        && text.ends_with(&letter)
+        && text.chars().all(|c| letter(c) || inner.contains(c))
+}
+
+pub(super) fn is_dns_subdomain(text: &str) -> bool {
+    let letter = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.len() <= 253 && text.split('.').all(|label| is_word(label, letter, "-"))
+}
+
+fn is_annotation_name(text: &str) -> bool {
+    let name = match text.split_once('/') {
+        Some((prefix, name)) if is_dns_subdomain(&prefix.to_ascii_lowercase()) => name,
+        _ => text,
+    };
+    name.len() <= 63 && is_word(name, |c| c.is_ascii_alphanumeric(), "-_.")
 }

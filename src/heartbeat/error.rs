@@ -42,11 +42,20 @@ impl Error {
         }
     }
 
+    pub(super) fn backend_kind(&self) -> Option<ErrorKind> {
+        match self {
+            Self::Backend(error) => Some(error.kind()),
+            _ => None,
+        }
+    }
+
     /// Whether trying again can help without anyone mending anything.
     pub(super) fn is_transient(&self) -> bool {
         use ErrorKind::{Expired, Unavailable, Unknown, VersionTooLarge};
-        matches!(self, Self::Backend(error)
-            if matches!(error.kind(), Expired | Unavailable | Unknown | VersionTooLarge))
+        matches!(
+            self.backend_kind(),
+            Some(Expired | Unavailable | Unknown | VersionTooLarge)
+        )
     }
 
     pub(super) fn retry_after(&self) -> std::time::Duration {

@@ -5,10 +5,10 @@ use loom::future::block_on;
 use loom::thread;
 
 use super::Error;
-use super::collector::turn::Turns;
 use super::holder::claims::{Claim, Claims};
-use super::machine::holder::{Reply, Request};
+use super::machine::holder::{Health, Reply, Request};
 use crate::backend::Preconditions;
+use crate::runtime::Turns;
 use crate::sync::atomic::{AtomicBool, Ordering};
 use crate::{Key, Uid, Version};
 
@@ -20,6 +20,7 @@ fn key() -> Key {
 #[derive(Default)]
 struct Server {
     referenced: bool,
+    generation: u64,
 }
 
 impl Server {
@@ -31,21 +32,13 @@ impl Server {
                 let reply = match request {
                     Request::CreateReference => {
                         self.referenced = true;
-                        Reply::Reference {
-                            at: at(),
-                            deleting: false,
-                        }
+                        Reply::Reference(at())
                     }
                     Request::DeleteReference(_) => {
                         self.referenced = false;
                         Reply::Done
                     }
-                    _ => Reply::Object {
-                        at: at(),
-                        deleting: false,
-                        marked: false,
-                        payload: (),
-                    },
+                    _ => Reply::Unmarked(Uid::from_number(self.generation), ()),
                 };
                 next = claims.reply(&key, reply);
             }
@@ -74,19 +67,38 @@ fn held() -> (Arc<Claims<()>>, Server, Claim<()>) {
     (claims, server, guard)
 }
 
+fn health(claim: &Claim<()>) -> Option<Health> {
+    let ((), pulse) = claim.granted().now_or_never()?.ok()?;
+    Some(pulse.read(|health| *health))
+}
+
+#[test]
+fn a_loss_wakes_the_old_guard_and_spares_the_new() {
+    loom::model(|| {
+        let (claims, mut server, old) = held();
+        let watching = thread::spawn(move || {
+            let ((), pulse) = block_on(old.granted()).unwrap();
+            block_on(pulse.wait(|health| (*health == Health::Lost).then_some(())));
+        });
+        server.generation += 1;
+        let new = claims.claim(key()).unwrap();
+        server.catch_up(&claims);
+        watching.join().unwrap();
+        assert_eq!(health(&new), Some(Health::Confirmed));
+        drop(new);
+        server.assert_all_released(&claims);
+    });
+}
+
 #[test]
 fn acquire_against_the_last_guards_drop() {
     loom::model(|| {
         let (claims, mut server, last) = held();
         let dropping = thread::spawn(move || drop(last));
         let claim = claims.claim(key()).unwrap();
-        let granted_at_once = claim.granted().now_or_never().is_some();
         dropping.join().unwrap();
-        if granted_at_once {
-            assert_eq!(claims.requests().now_or_never(), None);
-        }
         server.catch_up(&claims);
-        assert_eq!(claim.granted().now_or_never(), Some(Ok(())));
+        assert_eq!(health(&claim), Some(Health::Confirmed));
         assert!(server.referenced);
         drop(claim);
         server.assert_all_released(&claims);
@@ -115,7 +127,7 @@ fn cancel_against_refusal_releases_once() {
         let later = claims.claim(key()).unwrap();
         cancelling.join().unwrap();
         server.catch_up(&claims);
-        assert_eq!(later.granted().now_or_never(), Some(Ok(())));
+        assert_eq!(health(&later), Some(Health::Confirmed));
         assert!(server.referenced);
         drop(later);
         server.assert_all_released(&claims);
@@ -145,7 +157,7 @@ fn shutdown_against_a_waiter() {
         let caller = Arc::clone(&claims);
         let waiting = thread::spawn(move || block_on(caller.claim(key())?.granted()));
         assert_eq!(claims.close(), 0);
-        assert_eq!(waiting.join().unwrap(), Err(Error::ShutDown));
+        assert_eq!(waiting.join().unwrap().err(), Some(Error::ShutDown));
         Server::default().assert_all_released(&claims);
     });
 }

@@ -4,18 +4,11 @@
 //! a reference to what it uses, and a [`Collector`] marks, and later deletes, what no reference
 //! names.
 //!
-//! - **In use means present.** While a [`Guard`] lives, its object exists with the guard's UID.
-//!   This rests on no clock, and on no leader election.
-//! - **No leak.** What nobody wants goes in the end, and its references too, however an acquire was
-//!   cancelled or a process crashed.
-//! - **One per key.** The holders of a key share one object.
-//! - **Acquire finishes**, once faults stop.
-//!
-//! These assume that one live process uses a holder's name, and that nobody else deletes its
-//! references or the objects. A collector also works with references that others publish, such as
-//! Cilium's endpoints. If those take an object first and publish afterwards, the timeout must
-//! exceed the mark's delay, the clock skew, their cache's lag and their delay in publishing, all
-//! together.
+//! While a [`Guard`] lives, no collector deletes its object, and what nobody wants goes in the end,
+//! however an acquire was cancelled or a process crashed. That rests on no clock and no leader
+//! election, only on one live process using each holder's name. Time matters where someone else
+//! deletes a holder's reference, which it then writes again, and where others publish the
+//! references, as Cilium's agents do. `docs/heartbeat.md` has each guarantee and assumption.
 //!
 //! ```
 //! use std::time::Duration;
@@ -57,12 +50,17 @@ mod holder;
 mod loom_tests;
 #[doc(hidden)]
 pub mod machine;
-mod record;
 mod report;
 
 pub use collector::{Collector, CollectorBuilder};
 pub use config::Config;
 pub use error::Error;
 pub use holder::{Guard, Holder, HolderBuilder};
-pub use record::{HOLDER_LABEL, target};
-pub use report::{Entry, Outcome, Reason, Report};
+pub use machine::holder::Health;
+pub use machine::outcome::{Outcome, Reason};
+pub use machine::wire::{HOLDER_LABEL, holder_label, target};
+pub use report::{Entry, Report};
+
+#[cfg(all(doctest, feature = "kube"))]
+#[doc = include_str!("../../docs/heartbeat.md")]
+struct Manual;

@@ -24,13 +24,20 @@ impl RateLimit {
 
     /// Waits for a turn. A cancelled wait uses none up.
     pub(crate) async fn pass(&self) {
-        while let Some(wait) = self.try_pass() {
+        while let Some(wait) = self.try_pass(true) {
+            tokio::time::sleep(wait).await;
+        }
+    }
+
+    /// Waits until [`Self::pass`] would not, and uses no turn.
+    pub(crate) async fn ready(&self) {
+        while let Some(wait) = self.try_pass(false) {
             tokio::time::sleep(wait).await;
         }
     }
 
     /// Passes, or tells how long to wait.
-    fn try_pass(&self) -> Option<Duration> {
+    fn try_pass(&self, counts: bool) -> Option<Duration> {
         let now = Instant::now();
         let mut passed = self.passed.lock();
         let expired = passed.partition_point(|at| now - *at >= self.interval);
@@ -38,7 +45,7 @@ impl RateLimit {
         match passed.front() {
             Some(oldest) if passed.len() >= self.limit => Some(self.interval - (now - *oldest)),
             _ => {
-                passed.push_back(now);
+                passed.extend(counts.then_some(now));
                 None
             }
         }

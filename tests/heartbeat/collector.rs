@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use tenure::backend::memory::{Fault, Verb};
-use tenure::backend::{Kind, Propagation};
+use tenure::backend::{ErrorKind, Kind, Propagation};
 use tenure::heartbeat::{self, Collector, Config, Error, Outcome, Reason};
 use tenure::{Clock, Key, Object, Resource};
 use tokio::time::{Instant, sleep, timeout};
@@ -155,12 +155,75 @@ async fn deletes_keep_to_the_rate_limit_across_rounds_and_hold_up_no_mark() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_object_that_comes_into_use_while_its_delete_waits_stays() {
+    let link = overdue(4);
+    let collector = link.collector(Config::default().with_rate_limit(1, MINUTE));
+    let (report, ()) = tokio::join!(collector.round(), async {
+        for (pool, pause) in [(1, MINUTE - SECOND), (3, MINUTE)] {
+            sleep(pause).await;
+            link.add_lease(&format!("late-{pool}"), &key(pool));
+        }
+    });
+    assert_eq!(
+        report.unwrap().to_string(),
+        "4 objects: 2 deleted, 2 referenced"
+    );
+    assert_eq!(link.pool_keys(), [1, 3].map(key));
+    assert_eq!(link.mark(&key(1)), None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn deletes_stop_if_the_references_cannot_be_read_again() {
+    let link = overdue(3);
+    (link.leases.faults()).inject(Verb::List, 1, Fault::Delay(Duration::ZERO));
+    link.leases.faults().inject(Verb::List, 1, Fault::LoseReply);
+    let collector = link.collector(Config::default().with_rate_limit(1, MINUTE));
+    let report = collector.round().await.unwrap();
+    assert_eq!(report.to_string(), "3 objects: 1 deleted, 2 failed");
+    backend_error(report.entries()[2].error.as_ref().unwrap());
+    assert_eq!(link.pool_keys(), [1, 2].map(key));
+}
+
+#[tokio::test(start_paused = true)]
+async fn reading_again_takes_at_most_half_of_a_long_round() {
+    let (link, start) = (overdue(60), Instant::now());
+    link.leases.faults().set_latency(10 * SECOND);
+    link.pools.faults().set_latency(SECOND);
+    let collector = link.collector(Config::default().with_concurrency(1));
+    assert_eq!(collector.round().await.unwrap().count(Outcome::Deleted), 60);
+    assert_eq!(link.leases.requests().count(Verb::List), 6);
+    assert_eq!(start.elapsed().as_secs(), 1 + 60 + 6 * 10);
+}
+
+#[tokio::test(start_paused = true)]
+async fn optional_sources_count_while_they_are_served_and_one_must_be() {
+    let (link, slice_kind) = (overdue(2), Kind::cluster("example.com/v1", "Slice"));
+    let slices = link.cluster.api::<Resource>(&slice_kind);
+    let collector = link
+        .collector_builder()
+        .references(slices.clone(), |it| [it.key()]);
+    let collector = collector.optional_sources().build().unwrap();
+    link.cluster.remove_kind(&lease_kind());
+    link.cluster.remove_kind(&slice_kind);
+    let error = collector.round().await.unwrap_err();
+    assert_eq!(backend_error(&error), ErrorKind::NotServed);
+
+    link.cluster.add_kind(&slice_kind);
+    slices.direct().create(&Resource::new(&key(0), ())).unwrap();
+    (link.leases.faults()).inject(Verb::List, 1, Fault::Reject(ErrorKind::Forbidden));
+    collector.round().await.unwrap_err();
+    assert_eq!(link.pool_keys(), [0, 1].map(key));
+    collector.round().await.unwrap();
+    assert_eq!(link.pool_keys(), [key(0)]);
+}
+
+#[tokio::test(start_paused = true)]
 async fn writes_in_flight_are_bounded() {
     let (link, start) = (overdue(20), Instant::now());
-    link.faults().set_latency(SECOND);
+    link.pools.faults().set_latency(SECOND);
     let collector = link.collector(Config::default().with_concurrency(4));
     assert_eq!(collector.round().await.unwrap().count(Outcome::Deleted), 20);
-    assert_eq!(start.elapsed().as_secs(), 2 + 20 / 4);
+    assert_eq!(start.elapsed().as_secs(), 1 + 20 / 4);
 }
 
 #[tokio::test(start_paused = true)]

@@ -16,6 +16,7 @@ async fn a_bad_setting_is_refused_by_name() {
         ("annotation", base().with_annotation("a/b/c")),
         ("interval", base().with_interval(zero)),
         ("timeout", base().with_timeout(zero)),
+        ("check_interval", base().with_check_interval(zero)),
         ("rate_limit", base().with_rate_limit(0, MINUTE)),
         ("rate_interval", base().with_rate_limit(1, zero)),
         ("page_size", base().with_page_size(0)),
@@ -37,7 +38,7 @@ async fn a_bad_setting_is_refused_by_name() {
 #[tokio::test(start_paused = true)]
 async fn a_bad_name_or_owner_is_refused() {
     let link = Link::new();
-    for name in ["", "Capital", "a/b", "-a", &"a".repeat(64)] {
+    for name in ["", "Capital", "a/b", "-a", &"a".repeat(254)] {
         let error = link.holder_builder(name).start().unwrap_err();
         assert_eq!(error.field(), "name");
     }
@@ -60,6 +61,7 @@ async fn the_largest_settings_overflow_nothing() {
     let config = Config::default()
         .with_interval(forever)
         .with_timeout(forever)
+        .with_check_interval(forever)
         .with_rate_limit(u32::MAX, forever)
         .with_page_size(u32::MAX)
         .with_concurrency(usize::MAX)

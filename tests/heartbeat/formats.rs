@@ -13,6 +13,7 @@ use crate::fixture::*;
 const MARKED: &str = include_str!("../fixtures/heartbeat/marked-object.json");
 const OWNED: &str = include_str!("../fixtures/heartbeat/reference.json");
 const UNOWNED: &str = include_str!("../fixtures/heartbeat/reference-without-owner.json");
+const LONG: &str = include_str!("../fixtures/heartbeat/reference-of-long-name.json");
 const NONCE: &str = "tenure.dev/nonce";
 
 fn parse(fixture: &str) -> Json {
@@ -37,10 +38,11 @@ fn author(link: &Link, reference: &Json) -> (Holder<Resource>, Key) {
         Some(_) => Kind::namespaced("example.com/v1", "Quota"),
         None => pool_kind(),
     };
-    let (me, objects) = (
-        Key::namespaced("default", "worker-0"),
-        link.cluster.api(&kind),
-    );
+    let name = match reference.label(heartbeat::HOLDER_LABEL) {
+        Some("worker-0") => "worker-0".to_owned(),
+        _ => format!("worker-{}", "0123456789".repeat(7)),
+    };
+    let (me, objects) = (Key::namespaced("default", &name), link.cluster.api(&kind));
     let mut holder = Holder::builder(me, objects, blank, link.leases.clone(), blank);
     for owner in reference.owners() {
         holder = holder.owner(owner);
@@ -78,7 +80,7 @@ async fn a_stored_mark_is_read_to_the_nanosecond_in_any_zone() {
 
 #[tokio::test(start_paused = true)]
 async fn a_reference_is_written_as_the_fixture_has_it() {
-    for fixture in [OWNED, UNOWNED].map(parse) {
+    for fixture in [OWNED, UNOWNED, LONG].map(parse) {
         let link = Link::new();
         let (holder, target) = author(&link, &fixture);
         let _guard = holder.acquire(target).await.unwrap();
@@ -96,6 +98,7 @@ async fn a_stored_reference_names_its_object_and_is_known_to_its_holder() {
     for (fixture, target) in [
         (parse(OWNED), key("blue")),
         (parse(UNOWNED), Key::namespaced("east", "blue")),
+        (parse(LONG), Key::namespaced("east", "blue")),
     ] {
         let link = Link::new();
         (link.cluster.api(&lease_kind()).direct().create(&fixture)).unwrap();

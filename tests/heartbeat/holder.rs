@@ -3,7 +3,7 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use tenure::backend::memory::{Fault, Verb};
 use tenure::backend::{ErrorKind, Kind, Propagation};
-use tenure::heartbeat::{self, Collector, Config, Error, Holder, Outcome, Reason};
+use tenure::heartbeat::{self, Collector, Config, Error, HOLDER_LABEL, Holder, Outcome, Reason};
 use tenure::{Key, Object, Resource};
 use tokio::time::{Instant, sleep, timeout};
 
@@ -30,17 +30,70 @@ async fn holders_share_one_object_until_the_last_guard_goes() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_key_costs_the_same_requests_for_one_caller_or_many() {
+async fn callers_who_wait_together_share_their_requests() {
     let link = Link::new();
     let holder = link.holder("a");
-    let mut guards = join_all((0..20).map(|_| holder.acquire(key("blue")))).await;
-    guards.push(holder.clone().acquire(key("blue")).await);
+    let twenty = || join_all((0..20).map(|_| holder.acquire(key("blue"))));
+    let mut guards = twenty().await;
+    assert_eq!(link.pools.requests().total(), 2, "a read and a create");
+    guards.extend(twenty().await);
+    assert_eq!(link.pools.requests().total(), 3, "and one read");
     assert!(guards.iter().all(Result::is_ok));
     guards.truncate(1);
-    sleep(AGES).await;
-    assert_eq!(link.pools.requests().total(), 2, "a read and a create");
+    sleep(60 * MINUTE + SECOND).await;
+    assert_eq!(link.pools.requests().total(), 3 + 12, "and one a check");
     assert_eq!(link.leases.requests().writes(), 1);
     assert_eq!(link.targets(), [key("blue")]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_name_without_a_namespace_takes_that_of_the_references() {
+    let link = Link::new();
+    let start = |link: &Link| {
+        let leases = link.leases.clone().in_namespace("shop");
+        let holder = Holder::builder(key("a"), link.pools.clone(), blank, leases, blank);
+        holder.start().unwrap()
+    };
+    let doomed = link.connect();
+    let left = start(&doomed).acquire(key("left")).await.unwrap();
+    doomed.crash(left);
+
+    let holder = start(&link);
+    (link.leases.faults()).inject(Verb::Create, 1, Fault::LoseReply);
+    let guard = holder.acquire(key("blue")).await.unwrap();
+    sleep(MINUTE).await;
+    assert_eq!(link.targets(), [key("blue")]);
+    drop(guard);
+    sleep(MINUTE).await;
+    assert_eq!(link.targets(), []);
+}
+
+#[tokio::test(start_paused = true)]
+async fn names_as_long_as_a_pods_work_and_stay_apart() {
+    let (link, mut guards) = (Link::new(), Vec::new());
+    let dotted = format!("{}.{}", "a".repeat(29), "b".repeat(40));
+    let names = [63, 64, 252, 253].map(|length| "a".repeat(length));
+    for name in names.iter().chain([&dotted]) {
+        let selector = format!("{HOLDER_LABEL}={}", heartbeat::holder_label(name));
+        let (me, own) = (
+            Key::namespaced("default", name),
+            link.leases.clone().with_labels(&selector),
+        );
+        let holder = Holder::builder(me, link.pools.clone(), blank, own, blank);
+        guards.push(holder.start().unwrap().acquire(key("blue")).await.unwrap());
+    }
+    let leases = link.leases.direct().list().unwrap();
+    assert_eq!(leases.len(), 5);
+    for lease in leases {
+        let label = lease.label(HOLDER_LABEL).unwrap();
+        assert!(
+            label.len() <= 63 && lease.name().len() <= 253 && !label.contains(".-"),
+            "{label}"
+        );
+    }
+    drop(guards);
+    sleep(MINUTE).await;
+    assert_eq!(link.targets(), []);
 }
 
 #[tokio::test(start_paused = true)]

@@ -9,5 +9,7 @@ mod holder;
 mod incidents;
 #[path = "../support/log.rs"]
 mod log;
+mod meddling;
 mod operation;
 mod simulation;
+mod users;

@@ -66,6 +66,12 @@ impl Source for Gated {
         if request.after.is_some() && self.armed.swap(false, Ordering::Relaxed) {
             self.gate.wait().await;
             self.gate.wait().await;
+            let page = self.leases.list(request).await;
+            assert_eq!(
+                page.as_ref().err().map(Error::kind),
+                Some(ErrorKind::Expired)
+            );
+            return page;
         }
         self.leases.list(request).await
     }
@@ -88,7 +94,7 @@ async fn late_lease(admin: &Pools) -> Resource {
 
 #[tokio::test]
 #[ignore = "needs servers: run tests/live"]
-async fn a_410_fails_the_round_and_hides_no_stray_reference() {
+async fn a_410_between_pages_hides_no_reference_from_a_round_or_a_holder() {
     let cluster = Cluster::start_with(&["--watch-cache=false"]).await;
     cluster.apply(CRDS).await;
     let (admin, proxy) = (Pools::fresh(&cluster).await, cluster.proxy());
@@ -115,10 +121,7 @@ async fn a_410_fails_the_round_and_hides_no_stray_reference() {
         cluster.etcd().compact().await;
         gated.gate.wait().await;
     });
-    let error = round.unwrap_err();
-    let expired =
-        matches!(&error, heartbeat::Error::Backend(it) if it.kind() == ErrorKind::Expired);
-    assert!(expired, "{error}");
+    assert_eq!(round.unwrap().to_string(), "2 objects: 2 referenced");
     assert_eq!(all(&admin.pools).await, before);
 
     proxy.restore();

@@ -69,10 +69,11 @@ impl Pools {
     }
 
     pub fn holder(&self, name: &str) -> Holder<Resource> {
-        let own = (self.leases.clone()).with_labels(&format!("{HOLDER_LABEL}={name}"));
+        let selector = format!("{HOLDER_LABEL}={}", heartbeat::holder_label(name));
+        let own = self.leases.clone().with_labels(&selector);
         let blank = |_: &Key| Resource::default();
         let pod = OwnerReference::new("v1", "Pod", name, "uid-of-the-pod".into());
-        let holder = Holder::builder(self.key(name), self.pools.clone(), blank, own, blank);
+        let holder = Holder::builder(Key::cluster(name), self.pools.clone(), blank, own, blank);
         holder.owner(pod).config(config()).start().unwrap()
     }
 

@@ -7,7 +7,7 @@ use tenure_testbed::{Access, Cluster, Port, Process, eventually, example};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::sync::{Mutex, MutexGuard};
 
-use crate::cilium::{Cilium, Json, MARK, all, remove, using};
+use crate::cilium::{CRDS, Cilium, Json, MARK, all, remove, using};
 use crate::fixture::{role, shared};
 
 const LONG_AGO: Option<&str> = Some("2023-06-27T10:00:00.123456789Z");
@@ -101,10 +101,69 @@ async fn a_round_follows_ciliums_conventions() {
     assert_eq!(cilium.identity(5).await.unwrap().body, unmarked.body);
 
     let log = site.one_round("--enable-cilium-endpoint-slice=false").await;
-    assert!(
-        log.contains("1 referenced, 1 marked, 2 mark-too-young"),
-        "{log}"
+    assert!(log.contains("2 referenced, 2 mark-too-young"), "{log}");
+}
+
+#[tokio::test]
+#[ignore = "needs servers: run tests/live"]
+async fn it_counts_the_sources_that_the_cluster_has_at_each_round() {
+    let cluster = Cluster::start().await;
+    let crd = |kind: &str| {
+        CRDS.split("---\n")
+            .find(|it| it.contains(&format!("kind: {kind},")))
+            .unwrap()
+    };
+    cluster.apply(crd("CiliumIdentity")).await;
+    let cilium = Cilium::new(&cluster.client().await);
+    for id in 1..=3 {
+        cilium.add_identity(id, LONG_AGO).await;
+    }
+    let user = cluster.limited_to(&role("identity-gc")).await;
+    let process = start(&user, "--enable-cilium-endpoint-slice");
+    process
+        .wait_for_log("--enable-cilium-endpoint-slice is set, but")
+        .await;
+    start(&user, "")
+        .wait_for_log("CiliumEndpointSlice is not served")
+        .await;
+    assert_eq!(cilium.ids().await, [1, 2, 3], "no source is no licence");
+
+    cluster.apply(crd("CiliumEndpointSlice")).await;
+    let slice = Json::new(
+        &Key::cluster("slice"),
+        json!({"endpoints": [{"id": 1}, {"id": 2}]}),
     );
+    cilium.slices.create(&slice).await.unwrap();
+    // It needs no right to a kind that is absent.
+    let narrow = role("identity-gc").replace("ciliumendpoints, ", "");
+    let process = start(&cluster.limited_to(&narrow).await, QUICK);
+    process.wait_for_log("1 deleted, 2 referenced").await;
+
+    // Endpoints in a version that it cannot read might name any identity.
+    cluster
+        .apply(&crd("CiliumEndpoint").replace("name: v2", "name: v3"))
+        .await;
+    process
+        .wait_for_log("the cluster serves cilium.io/v3/CiliumEndpoint")
+        .await;
+    start(&user, "")
+        .wait_for_log("the cluster serves cilium.io/v3/CiliumEndpoint")
+        .await;
+    assert_eq!(cilium.ids().await, [1, 2]);
+}
+
+#[tokio::test]
+#[ignore = "needs servers: run tests/live"]
+async fn an_identity_that_is_reused_while_its_delete_waits_stays() {
+    let site = Site::new().await;
+    for id in 1..=3 {
+        site.cilium.add_identity(id, LONG_AGO).await;
+    }
+    let process = site.start("--identity-gc-rate-limit 1 --identity-gc-rate-interval 3s");
+    process.wait_for_log("deleted object key=1 ").await;
+    site.cilium.add_endpoint("late", using(3)).await;
+    process.wait_for_log("2 deleted, 1 referenced").await;
+    assert_eq!(site.cilium.ids().await, [3]);
 }
 
 #[tokio::test]
@@ -248,7 +307,7 @@ async fn it_serves_metrics() {
 
     let mut second = site.start(&flags);
     assert_eq!(second.wait().await.code(), Some(1));
-    assert!(second.stderr().contains(&port.address().to_string()));
+    assert!(second.stderr().contains(&flags));
 }
 
 #[tokio::test]
@@ -273,6 +332,10 @@ async fn a_bad_flag_is_refused_by_name_and_help_lists_it() {
     assert!(process.wait().await.success());
     for (flag, value) in [
         ("--identity-gc-interval", "15"),
+        ("--identity-gc-interval", "1ns"),
+        ("--identity-gc-interval", "-5m"),
+        ("--identity-heartbeat-timeout", "30ns"),
+        ("--identity-gc-rate-limit", "-1"),
         ("--identity-heartbeat-timeout", "0"),
         ("--identity-gc-rate-interval", "0s"),
         ("--identity-gc-rate-limit", "0"),

@@ -5,8 +5,8 @@ use std::process::Command;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use tenure::backend::{Api as _, ErrorKind};
-use tenure::heartbeat::{Error, Holder, Outcome};
+use tenure::backend::{Api as _, ErrorKind, Preconditions, Propagation};
+use tenure::heartbeat::{Error, Health, Holder, Outcome};
 use tenure::{Object, Resource};
 use tenure_testbed::eventually;
 use tokio::time::{sleep, timeout};
@@ -85,6 +85,27 @@ async fn a_refusal_names_its_cause_and_leaves_nothing() {
         );
         assert!(error.to_string().contains(cause), "{error}");
     }
+    admin.settles_on(None).await;
+}
+
+#[tokio::test]
+#[ignore = "needs servers: run tests/live"]
+async fn a_holder_with_the_longest_name_makes_again_what_others_delete() {
+    let cluster = shared().await;
+    let admin = Pools::fresh(cluster).await;
+    let rights = cluster.limited_to(&role("pool-holder")).await;
+    let holder = admin.seen_by(&rights).await.holder(&"a".repeat(253));
+    let old = holder.acquire(admin.key("blue")).await.unwrap();
+    let (any, how) = (Preconditions::default(), Propagation::Unspecified);
+    admin.pools.delete(old.key(), &any, how).await.unwrap();
+    assert_eq!(old.health_changed(Health::Confirmed).await, Health::Lost);
+
+    let new = holder.acquire(admin.key("blue")).await.unwrap();
+    let lease = all(&admin.leases).await.remove(0);
+    admin.leases.delete(&lease.key(), &any, how).await.unwrap();
+    admin.settles_on(Some(&new)).await;
+    drop((old, new));
+    let _collector = admin.collector().start().unwrap();
     admin.settles_on(None).await;
 }
 

@@ -20,7 +20,7 @@ const IMPURE_ROOTS: &str = "tokio tracing metrics futures_util fastrand kube etc
 const VOCABULARY: &str = "backend::cluster backend::error backend::kv backend::read backend::write";
 
 /// Protocols whose code and models do not follow these rules yet.
-const EXEMPT: &[&str] = &["heartbeat", "owners"];
+const EXEMPT: &[&str] = &["owners"];
 
 const MODEL_MODULES: [&str; 7] = [
     "checks", "mod", "spec", "upstream", "weaken", "words", "world",

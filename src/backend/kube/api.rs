@@ -239,6 +239,10 @@ impl<K: Object + DeserializeOwned> Source for Api<K> {
         self.kind().to_string()
     }
 
+    fn only_namespace(&self) -> Option<&str> {
+        self.collection.namespace.as_deref()
+    }
+
     async fn list(&self, request: ListRequest) -> Result<Page<K>, Error> {
         self.list_lazily(request).await?(None)
     }

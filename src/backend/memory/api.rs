@@ -78,6 +78,10 @@ impl<K: Object + Serialize + DeserializeOwned> Source for Api<K> {
         self.0.kind.to_string()
     }
 
+    fn only_namespace(&self) -> Option<&str> {
+        self.0.scope.namespace.as_deref()
+    }
+
     async fn list(&self, request: ListRequest) -> Result<Page<K>, Error> {
         (self.send(Verb::List, move |direct| direct.page(&request))).await
     }

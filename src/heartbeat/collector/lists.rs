@@ -1,52 +1,58 @@
-//! Turns the pages of a list, of any type, into the collector machine's inputs.
+//! The objects and the sources of references, without their types.
 
-use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 
-use crate::backend::{self, ContinueToken, ListRequest, Source, Undecodable};
-use crate::heartbeat::machine::collector::{Condition, Input, Revision};
-use crate::heartbeat::{Config, Error, record};
+use crate::backend::{self, Api, Propagation, Source, Undecodable, list_all};
+use crate::heartbeat::machine::collector::Input;
+use crate::heartbeat::machine::wire::{self, Verb};
+use crate::heartbeat::{Config, Error};
 use crate::{Key, Object, Panic};
 
-pub(super) struct Batch {
-    pub(super) inputs: Vec<Input<Key>>,
-    /// Why each undecodable object is so, for the report.
-    pub(super) errors: Vec<(Key, Error)>,
-    pub(super) next: Option<ContinueToken>,
-}
-
-pub(super) type Reading<'a> = BoxFuture<'a, Result<Batch, Error>>;
+/// A whole list, as the machine's inputs, and why each undecodable object is so.
+pub(super) type Listed = (Vec<Input<Key>>, Vec<(Key, Error)>);
 
 pub(super) trait List: Send + Sync {
-    fn page<'a>(&'a self, config: &'a Config, after: Option<ContinueToken>) -> Reading<'a>;
+    fn read<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, Result<Listed, Error>>;
 }
 
-pub(super) struct Objects<S>(pub(super) S);
+pub(super) trait Objects: List {
+    fn send<'a>(&'a self, key: &'a Key, verb: Verb) -> BoxFuture<'a, Result<(), backend::Error>>;
+}
 
 pub(super) struct References<S, F> {
     pub(super) source: S,
     pub(super) targets: F,
 }
 
-impl<S: Source> List for Objects<S> {
-    fn page<'a>(&'a self, config: &'a Config, after: Option<ContinueToken>) -> Reading<'a> {
-        let reading = read(&self.0, config, after, |item, batch| {
-            let (key, uid, version, condition) = match item {
-                Ok(object) => {
-                    let condition = record::condition(&object, &config.annotation);
-                    (object.key(), object.uid(), object.version(), condition)
-                }
-                Err(item) => {
-                    let (key, uid) = (item.key.clone(), item.uid.clone());
-                    let version = item.version.clone();
-                    batch.errors.push((key.clone(), undecodable(&self.0, item)));
-                    (key, uid, version, Condition::Undecodable)
-                }
-            };
-            (batch.inputs).push(Input::Object(key, Revision { uid, version }, condition));
+impl<A: Api> Objects for A {
+    fn send<'a>(&'a self, key: &'a Key, verb: Verb) -> BoxFuture<'a, Result<(), backend::Error>> {
+        Box::pin(async move {
+            match verb {
+                Verb::Patch(at, patch) => self.patch(key, &at, &patch).await.map(|_| ()),
+                Verb::Delete(at) => self.delete(key, &at, Propagation::Unspecified).await,
+                Verb::Get | Verb::Create(_) => unreachable!("a collector only patches and deletes"),
+            }
+        })
+    }
+}
+
+impl<A: Api> List for A {
+    fn read<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, Result<Listed, Error>> {
+        let take = |(inputs, errors): &mut Listed, item| {
+            let (key, at, condition) = wire::listed(&item, &config.annotation);
+            errors.extend(
+                item.err()
+                    .map(|item| (key.clone(), undecodable(self, item))),
+            );
+            inputs.push(Input::Object(key, at, condition));
             Ok(())
-        });
-        reading.boxed()
+        };
+        Box::pin(list_all(
+            self,
+            config.page_size,
+            config.request_timeout,
+            take,
+        ))
     }
 }
 
@@ -56,37 +62,23 @@ where
     F: Fn(&S::Object) -> I + Send + Sync,
     I: IntoIterator<Item = Key>,
 {
-    fn page<'a>(&'a self, config: &'a Config, after: Option<ContinueToken>) -> Reading<'a> {
-        // A reference that cannot be read might name any object, so it fails the whole list.
-        let reading = read(&self.source, config, after, |item, batch| {
+    fn read<'a>(&'a self, config: &'a Config) -> BoxFuture<'a, Result<Listed, Error>> {
+        let take = |named: &mut foldhash::HashSet<Key>, item: backend::Item<S::Object>| {
             let reference = item.map_err(|item| undecodable(&self.source, item))?;
-            let named = || (self.targets)(&reference).into_iter().map(Input::Reference);
-            Panic::catch("targets", || batch.inputs.extend(named())).map_err(|panic| {
+            Panic::catch("targets", || named.extend((self.targets)(&reference))).map_err(|panic| {
                 tracing::error!(reference = %reference.key(), %panic, "cannot read a reference");
-                panic.into()
+                Error::from(panic)
             })
-        });
-        reading.boxed()
+        };
+        Box::pin(async move {
+            let named =
+                list_all(&self.source, config.page_size, config.request_timeout, take).await?;
+            Ok((
+                named.into_iter().map(Input::Reference).collect(),
+                Vec::new(),
+            ))
+        })
     }
-}
-
-async fn read<S: Source>(
-    source: &S,
-    config: &Config,
-    after: Option<ContinueToken>,
-    take: impl Fn(backend::Item<S::Object>, &mut Batch) -> Result<(), Error>,
-) -> Result<Batch, Error> {
-    let request = source.list(ListRequest::new(config.page_size, after));
-    let page = backend::Error::within(config.request_timeout, request).await?;
-    let mut batch = Batch {
-        inputs: Vec::with_capacity(page.items.len()),
-        errors: Vec::new(),
-        next: page.next,
-    };
-    for item in page.items {
-        take(item, &mut batch)?;
-    }
-    Ok(batch)
 }
 
 fn undecodable(source: &impl Source, item: Box<Undecodable>) -> Error {

@@ -1,39 +1,39 @@
 mod driver;
 mod lists;
-pub(super) mod turn;
 
-use std::fmt;
-use std::sync::Arc;
-
+use educe::Educe;
 use futures_util::FutureExt;
 
 use self::driver::Driver;
-use self::lists::{Objects, References};
-use self::turn::Turns;
+use self::lists::References;
 use super::machine::collector::{Collector as Machine, Rules};
 use super::{Config, Error, Report};
 use crate::backend::{Api, Source};
-use crate::runtime::{RateLimit, Task};
+use crate::runtime::{OnRound, RateLimit, Rounds};
 use crate::sync::Mutex;
 use crate::{ConfigError, Key, Uid};
 
 /// Deletes the objects that no reference has named for a while. Any number may run at once.
 ///
 /// Dropping the last clone stops the rounds, without waiting for them.
-#[derive(Clone)]
-pub struct Collector {
-    driver: Arc<Driver>,
-    task: Option<Arc<Task>>,
-}
+#[derive(Clone, Debug)]
+pub struct Collector(Rounds<Driver, Report, Error>);
 
 /// Makes a [`Collector`].
 #[must_use]
+#[derive(Educe)]
+#[educe(Debug(bound(false)))]
 pub struct CollectorBuilder<O> {
-    objects: O,
-    references: Vec<Box<dyn lists::List>>,
     config: Config,
+    optional_sources: bool,
+    #[educe(Debug(ignore))]
+    objects: O,
+    #[educe(Debug(ignore))]
+    references: Vec<Box<dyn lists::List>>,
+    #[educe(Debug(ignore))]
     clean_up: Option<driver::CleanUp>,
-    on_round: Option<driver::OnRound>,
+    #[educe(Debug(ignore))]
+    on_round: Option<OnRound<Report, Error>>,
 }
 
 impl Collector {
@@ -53,6 +53,7 @@ impl Collector {
             objects,
             references: Vec::new(),
             config: Config::default(),
+            optional_sources: false,
             clean_up: None,
             on_round: None,
         };
@@ -66,27 +67,34 @@ impl Collector {
     /// A list failed or held an unreadable reference, and so nothing was written; or a shutdown cut
     /// the round short. A write that fails is only that object's [outcome](super::Entry).
     pub async fn round(&self) -> Result<Report, Error> {
-        self.driver.round().await
+        self.0.round().await
     }
 
     /// Sends no more writes, and waits for those in flight and for their clean-up.
     pub async fn shutdown(&self) {
-        self.driver.turns.close().await;
-        if let Some(task) = &self.task {
-            task.shutdown().await;
-        }
+        self.0.drain().await;
     }
 }
 
 impl<O: Api> CollectorBuilder<O> {
     /// Adds a further source of references. Sources are read in the order given, so where
-    /// references are copied from one to another, give the original first.
+    /// references are copied or handed over from one to another, give the original first.
     pub fn references<S: Source, I: IntoIterator<Item = Key>>(
         mut self,
         source: S,
         targets: impl Fn(&S::Object) -> I + Send + Sync + 'static,
     ) -> Self {
         (self.references).push(Box::new(References { source, targets }));
+        self
+    }
+
+    /// Counts a source as empty in each round in which the server does not serve its kind, as long
+    /// as it serves another's. By default that fails the round.
+    ///
+    /// A misspelt kind, or a version that is no longer served, is not served either. So use this
+    /// only with sources that rule those out, as the example `identity_gc` does by discovery.
+    pub fn optional_sources(mut self) -> Self {
+        self.optional_sources = true;
         self
     }
 
@@ -129,24 +137,22 @@ impl<O: Api> CollectorBuilder<O> {
         let rules = Rules {
             timeout: config.timeout,
             sources: self.references.len(),
+            optional_sources: self.optional_sources,
             dry_run: config.dry_run,
         };
-        let driver = Arc::new(Driver {
+        let driver = Driver {
             kind: self.objects.describe(),
             clock: self.objects.clock(),
-            writer: Box::new(self.objects.clone()),
-            objects: Box::new(Objects(self.objects)),
+            objects: Box::new(self.objects),
             references: self.references,
             clean_up: self.clean_up,
-            on_round: self.on_round,
             machine: Mutex::new(Machine::new(rules)),
             owed: Mutex::default(),
             deletes: RateLimit::new(config.rate_limit, config.rate_interval),
             throttled: Mutex::default(),
-            turns: Turns::default(),
             config,
-        });
-        Ok(Collector { driver, task: None })
+        };
+        Ok(Collector(Rounds::new(driver, self.on_round)))
     }
 
     /// A collector that runs a round now, and another after each interval. A round that fails from
@@ -156,33 +162,7 @@ impl<O: Api> CollectorBuilder<O> {
     ///
     /// A setting is invalid, or there is no tokio runtime.
     pub fn start(self) -> Result<Collector, ConfigError> {
-        let mut collector = self.build()?;
-        let driver = Arc::clone(&collector.driver);
-        let task = Task::spawn(tracing::info_span!("collector"), |stop| async move {
-            let close = async {
-                stop.requested().await;
-                driver.turns.close().await;
-            };
-            tokio::join!(driver.run(), close);
-        })?;
-        collector.task = Some(Arc::new(task));
-        Ok(collector)
-    }
-}
-
-impl fmt::Debug for Collector {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Collector")
-            .field("kind", &self.driver.kind)
-            .field("config", &self.driver.config)
-            .finish_non_exhaustive()
-    }
-}
-
-impl<O> fmt::Debug for CollectorBuilder<O> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("CollectorBuilder")
-            .field("config", &self.config)
-            .finish_non_exhaustive()
+        let span = tracing::info_span!("collector");
+        self.build()?.0.start(span).map(Collector)
     }
 }

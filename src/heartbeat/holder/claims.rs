@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use educe::Educe;
+
 use crate::Key;
-use crate::backend::Preconditions;
 use crate::heartbeat::Error;
-use crate::heartbeat::machine::holder::{Effect, Holder, Input, Reply, Request};
+use crate::heartbeat::machine::holder::{Effect, Health, Holder, Input, Reply, Request};
 use crate::machine::{Machine, Time};
 use crate::sync::Monitor;
 
@@ -23,36 +24,37 @@ pub(in crate::heartbeat) struct Claim<P: Clone> {
 
 /// Opens once, for all who waited for a key at that moment. It is set only under the lock of
 /// [`State`], so a claim that is being dropped sees for certain whether it still counts.
-type Gate<P> = Monitor<Option<Result<P, Error>>>;
+type Gate<P> = Monitor<Option<Result<(P, Pulse), Error>>>;
 
-#[derive(Debug)]
+/// Shared by the guards that name one UID.
+pub(in crate::heartbeat) type Pulse = Arc<Monitor<Health>>;
+
+#[derive(Debug, Educe)]
+#[educe(Default(bound(false)))]
 struct State<P> {
     machine: Holder<Key, P>,
-    waiting: BTreeMap<Key, Waiting<P>>,
+    held: BTreeMap<Key, Held<P>>,
     /// Requests that the driver has yet to pick up.
     outbox: Vec<(Key, Request)>,
     /// Requests that have had no reply, picked up or not.
     outstanding: usize,
-    claims: usize,
     closed: bool,
 }
 
-#[derive(Debug)]
-struct Waiting<P> {
+/// The claims on one key.
+#[derive(Debug, Educe)]
+#[educe(Default(bound(false)))]
+struct Held<P> {
+    claims: usize,
+    /// How many of them wait at the gate.
+    waiting: usize,
     gate: Arc<Gate<P>>,
-    callers: usize,
+    pulse: Pulse,
 }
 
 impl<P: Clone> Claims<P> {
     pub(in crate::heartbeat) fn new() -> Arc<Self> {
-        Arc::new(Self(Monitor::new(State {
-            machine: Holder::default(),
-            waiting: BTreeMap::new(),
-            outbox: Vec::new(),
-            outstanding: 0,
-            claims: 0,
-            closed: false,
-        })))
+        Arc::new(Self(Monitor::default()))
     }
 
     pub(in crate::heartbeat) fn claim(self: &Arc<Self>, key: Key) -> Result<Claim<P>, Error> {
@@ -60,13 +62,10 @@ impl<P: Clone> Claims<P> {
             if state.closed {
                 return Err(Error::ShutDown);
             }
-            let waiting = state.waiting.entry(key.clone()).or_insert_with(|| Waiting {
-                gate: Arc::new(Monitor::new(None)),
-                callers: 0,
-            });
-            waiting.callers += 1;
-            let gate = Arc::clone(&waiting.gate);
-            state.claims += 1;
+            let held = state.held.entry(key.clone()).or_default();
+            held.claims += 1;
+            held.waiting += 1;
+            let gate = Arc::clone(&held.gate);
             state.post(&key, Input::Acquire);
             Ok(gate)
         })?;
@@ -90,8 +89,28 @@ impl<P: Clone> Claims<P> {
         })
     }
 
-    pub(in crate::heartbeat) fn cached(&self, key: &Key, reference: Option<Preconditions>) {
-        (self.0).update(|state| state.post(key, Input::Cached(reference)));
+    pub(super) fn post(&self, key: &Key, input: Input<P>) {
+        self.0.update(|state| state.post(key, input));
+    }
+
+    /// Has every held object looked at again.
+    pub(super) fn check(&self) {
+        self.0.update(|state| {
+            for key in Vec::from_iter(state.held.keys().cloned()) {
+                state.post(&key, Input::Check);
+            }
+        });
+    }
+
+    /// Tells the guards that nobody looks after them any more.
+    pub(super) fn abandon(&self) {
+        self.close();
+        (self.0).read(|state| {
+            state
+                .held
+                .values()
+                .for_each(|it| set(&it.pulse, Health::InDoubt))
+        });
     }
 
     /// Fails those who wait for a key.
@@ -103,10 +122,10 @@ impl<P: Clone> Claims<P> {
     pub(in crate::heartbeat) fn close(&self) -> usize {
         self.0.update(|state| {
             state.closed = true;
-            while let Some(key) = state.waiting.keys().next().cloned() {
+            for key in Vec::from_iter(state.held.keys().cloned()) {
                 state.refuse(&key, Error::ShutDown);
             }
-            state.claims
+            state.held.values().map(|held| held.claims).sum()
         })
     }
 
@@ -124,12 +143,21 @@ impl<P: Clone> State<P> {
         (self.machine).handle(Time::UNIX_EPOCH, (key.clone(), input), &mut effects);
         let mut next = None;
         for (key, effect) in effects {
-            match effect {
-                Effect::Send(request) => {
+            match (effect, self.held.get_mut(&key)) {
+                (Effect::Send(request), _) => {
                     self.outstanding += 1;
                     next = Some(request);
                 }
-                Effect::Grant(payload) => drop(self.open(&key, Ok(payload))),
+                (Effect::Grant(payload), Some(held)) => {
+                    set(&held.pulse, Health::Confirmed);
+                    held.open(Ok((payload, Arc::clone(&held.pulse))));
+                }
+                // Later guards get a pulse of their own.
+                (Effect::Warn(Health::Lost), Some(held)) => {
+                    set(&std::mem::take(&mut held.pulse), Health::Lost);
+                }
+                (Effect::Warn(health), Some(held)) => set(&held.pulse, health),
+                (_, None) => {}
             }
         }
         next
@@ -141,34 +169,35 @@ impl<P: Clone> State<P> {
         }
     }
 
-    /// Opens a key's gate, and tells how many waited at it.
-    fn open(&mut self, key: &Key, result: Result<P, Error>) -> usize {
-        self.waiting.remove(key).map_or(0, |waiting| {
-            waiting.gate.update(|gate| *gate = Some(result));
-            waiting.callers
-        })
-    }
-
     /// Releases for the callers at once, since they may not be polled again for a long time.
     fn refuse(&mut self, key: &Key, error: Error) {
-        for _ in 0..self.open(key, Err(error)) {
-            self.release(key);
+        for _ in 0..self.held.get_mut(key).map_or(0, |it| it.open(Err(error))) {
+            self.release(key, false);
         }
     }
 
-    fn stop_waiting(&mut self, key: &Key) {
-        if let Some(waiting) = self.waiting.get_mut(key) {
-            waiting.callers -= 1;
-            if waiting.callers == 0 {
-                self.waiting.remove(key);
+    fn release(&mut self, key: &Key, was_waiting: bool) {
+        if let Some(held) = self.held.get_mut(key) {
+            held.waiting -= usize::from(was_waiting);
+            held.claims -= 1;
+            if held.claims == 0 {
+                self.held.remove(key);
             }
         }
-    }
-
-    fn release(&mut self, key: &Key) {
-        self.claims -= 1;
         self.post(key, Input::Release);
     }
+}
+
+impl<P> Held<P> {
+    /// Opens the gate, and tells how many waited at it.
+    fn open(&mut self, result: Result<(P, Pulse), Error>) -> usize {
+        std::mem::take(&mut self.gate).update(|gate| *gate = Some(result));
+        std::mem::take(&mut self.waiting)
+    }
+}
+
+fn set(pulse: &Pulse, health: Health) {
+    pulse.update(|known| *known = health);
 }
 
 impl<P: Clone> Claim<P> {
@@ -176,7 +205,7 @@ impl<P: Clone> Claim<P> {
         &self.key
     }
 
-    pub(in crate::heartbeat) async fn granted(&self) -> Result<P, Error> {
+    pub(in crate::heartbeat) async fn granted(&self) -> Result<(P, Pulse), Error> {
         self.gate.wait(|gate| gate.clone()).await
     }
 }
@@ -184,12 +213,10 @@ impl<P: Clone> Claim<P> {
 impl<P: Clone> Drop for Claim<P> {
     fn drop(&mut self) {
         self.claims.0.update(|state| {
-            match self.gate.read(|gate| gate.as_ref().map(Result::is_ok)) {
-                Some(false) => return,
-                Some(true) => {}
-                None => state.stop_waiting(&self.key),
+            let granted = self.gate.read(|gate| gate.as_ref().map(Result::is_ok));
+            if granted != Some(false) {
+                state.release(&self.key, granted.is_none());
             }
-            state.release(&self.key);
         });
     }
 }

@@ -1,5 +1,7 @@
 //! Sends the holder machine's requests, and tells it what the cache of references shows.
 
+use std::collections::BTreeMap;
+use std::hash::{BuildHasher, RandomState};
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,15 +12,17 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
-use super::Template;
 use super::claims::Claims;
-use crate::backend::{self, Api, ErrorKind, Patch, Preconditions, Propagation};
+use super::template::{Template, fill};
+use crate::backend::{Api, Error as Failure, ErrorKind, Patch, Propagation};
 use crate::heartbeat::machine::holder::{Reply, Request};
-use crate::heartbeat::record::{self, Identity};
+use crate::heartbeat::machine::wire::{Call, Collection, Identity, Verb};
 use crate::heartbeat::{Config, Error};
 use crate::informer::Event;
 use crate::runtime::Stop;
-use crate::{Key, Object, Panic};
+use crate::{Key, Object};
+
+type Answered<T> = (Reply<Arc<T>>, Option<Error>);
 
 pub(super) struct Driver<O: Api, R: Api> {
     pub(super) identity: Identity,
@@ -34,7 +38,7 @@ pub(super) struct Driver<O: Api, R: Api> {
 /// However the task ends, nobody is left waiting for it.
 impl<O: Api, R: Api> Drop for Driver<O, R> {
     fn drop(&mut self) {
-        self.claims.close();
+        self.claims.abandon();
     }
 }
 
@@ -53,53 +57,67 @@ where
                 tracing::warn!("stopping with references left: the next start removes them");
             }
         });
+        let mut check = pin!(tokio::time::sleep(self.config.check_interval()));
+        // By key, since the last check: the backoff grows while someone keeps deleting a reference.
+        let mut losses = BTreeMap::<Key, u32>::new();
         loop {
             tokio::select! {
                 biased;
                 () = &mut drained => return,
-                requests = self.claims.requests() => {
-                    let pursue = |(key, request)| self.pursue(key, request, &stop);
-                    keys.extend(requests.into_iter().map(pursue));
-                }
+                requests = self.claims.requests() => for (key, request) in requests {
+                    let mut pauses = 0;
+                    if request == Request::Pause {
+                        tracing::warn!(%key, "someone has deleted the reference: writing it again");
+                        pauses = *losses.entry(key.clone()).and_modify(|it| *it += 1).or_default();
+                    }
+                    keys.push(self.pursue(key, request, pauses, &stop));
+                },
                 Some(()) = keys.next() => {}
                 Some(event) = events.next() => self.observe(&event),
+                () = &mut check => {
+                    check.set(tokio::time::sleep(self.config.check_interval()));
+                    losses.clear();
+                    self.claims.check();
+                }
             }
         }
     }
 
     fn observe(&self, event: &Event<R::Object>) {
-        let (reference, exists) = match event {
-            Event::Added(reference) | Event::Updated { new: reference, .. } => (reference, true),
-            Event::Deleted { object, .. } => (object, false),
+        let (old, new) = match event {
+            Event::Added(new) => (None, Some(&**new)),
+            Event::Updated { old, new } => (Some(&**old), Some(&**new)),
+            Event::Deleted { object, .. } => (Some(&**object), None),
             _ => return,
         };
-        if let Some(key) = self.identity.own_target(&**reference) {
-            let at = exists.then(|| Preconditions::unchanged(&**reference));
-            self.claims.cached(&key, at);
+        if let Some((key, input)) = self.identity.observed(old, new) {
+            self.claims.post(&key, input);
         }
     }
 
     /// Sends one key's requests until the machine has no more.
     #[tracing::instrument(level = "info", name = "hold", skip_all, fields(%key))]
-    async fn pursue(&self, key: Key, mut request: Request, stop: &Stop) {
-        let mut pauses = 0u32;
+    async fn pursue(&self, key: Key, mut request: Request, mut pauses: u32, stop: &Stop) {
         let mut retry_after = Duration::ZERO;
         loop {
-            let reply = if request == Request::Pause {
-                pauses = pauses.saturating_add(1);
-                let asked = std::mem::take(&mut retry_after);
-                self.pause(pauses, asked, stop).await;
-                Reply::Done
-            } else {
-                self.send(&key, &request).await.unwrap_or_else(|error| {
+            // Keyed by the operating system's randomness, which no seed can make repeat.
+            let nonce = RandomState::new().hash_one(());
+            let reply = if let Some(call) = self.identity.call(&key, &request, nonce) {
+                let (reply, error) = self.send(&key, &request, &call).await;
+                if let (Reply::Failed, Some(error)) = (&reply, error) {
                     tracing::warn!(?request, %error, "request failed");
                     retry_after = error.retry_after();
                     // A release that fails is no reason to fail the acquire that follows it.
                     if !error.is_transient() && !matches!(request, Request::DeleteReference(_)) {
                         self.claims.refuse(&key, error);
                     }
-                    Reply::Failed
-                })
+                }
+                reply
+            } else {
+                pauses = pauses.saturating_add(1);
+                self.pause(pauses, std::mem::take(&mut retry_after), stop)
+                    .await;
+                Reply::Done
             };
             match self.claims.reply(&key, reply) {
                 Some(next) => request = next,
@@ -122,91 +140,94 @@ where
         }
     }
 
-    async fn send(&self, key: &Key, request: &Request) -> Result<Reply<Arc<O::Object>>, Error> {
+    async fn send(&self, key: &Key, request: &Request, call: &Call) -> Answered<O::Object> {
         let _permit = self.permits.acquire().await;
-        let error = match self.call(key, request).await {
-            Err(Error::Backend(error)) => error,
-            other => return other,
-        };
-        let creates = matches!(request, Request::CreateObject | Request::CreateReference);
-        match error.kind() {
-            ErrorKind::AlreadyExists | ErrorKind::Conflict => Ok(Reply::Conflict),
-            // What a create does not find is its namespace.
-            ErrorKind::NotFound if !creates => Ok(Reply::Absent),
-            _ => Err(error.into()),
+        match call.collection {
+            Collection::Objects => {
+                let new =
+                    |added: &_| fill("object template", &self.new_object, key, &call.key, added);
+                let outcome = self.perform(&self.objects, key, call, new).await;
+                self.report(request, call, outcome, |object| {
+                    Some(Arc::new(object.clone()))
+                })
+            }
+            Collection::References => {
+                let new = |added: &_| {
+                    let new = fill(
+                        "reference template",
+                        &self.new_reference,
+                        key,
+                        &call.key,
+                        added,
+                    )?;
+                    // A collector could not see a reference that lost these on the way.
+                    let cause = "the reference's type does not keep its name and annotations";
+                    let is_whole = self.identity.own_target(&new).as_ref() == Some(key);
+                    is_whole
+                        .then_some(new)
+                        .ok_or_else(|| Error::unusable(key, cause))
+                };
+                let outcome = self.perform(&self.references, key, call, new).await;
+                self.report(request, call, outcome, |_| None)
+            }
         }
     }
 
-    async fn call(&self, key: &Key, request: &Request) -> Result<Reply<Arc<O::Object>>, Error> {
-        let published = |reference: R::Object| Reply::Reference {
-            at: Preconditions::unchanged(&reference),
-            deleting: reference.is_deleting(),
+    async fn perform<A: Api>(
+        &self,
+        api: &A,
+        held: &Key,
+        Call { key, verb, .. }: &Call,
+        new: impl FnOnce(&Patch) -> Result<A::Object, Error>,
+    ) -> Result<Option<A::Object>, Error> {
+        let limit = self.config.request_timeout;
+        let found = match verb {
+            Verb::Get => Failure::within(limit, api.get(key)).await?,
+            Verb::Create(added) => Some(Failure::within(limit, api.create(&new(added)?)).await?),
+            Verb::Patch(at, patch) => {
+                Some(Failure::within(limit, api.patch(key, at, patch)).await?)
+            }
+            Verb::Delete(at) => {
+                Failure::within(limit, api.delete(key, at, Propagation::Unspecified)).await?;
+                None
+            }
         };
-        let reference = || self.identity.reference_key(key);
-        match request {
-            Request::CreateReference => {
-                let template = Panic::catch("reference template", || (self.new_reference)(key))?;
-                let new = self.identity.new_reference(key, &template)?;
-                let created = self.timed(self.references.create(&new)).await?;
-                tracing::info!(reference = %created.key(), reason = "acquired", "created reference");
-                Ok(published(created))
+        // A backend may fill in or drop a namespace, and no later request would then find it.
+        match found.as_ref().map(Object::key).filter(|known| known != key) {
+            Some(known) => Err(Error::unusable(
+                held,
+                format!("the server knows {key} as {known}"),
+            )),
+            None => Ok(found),
+        }
+    }
+
+    fn report<T: Object>(
+        &self,
+        request: &Request,
+        Call { key, .. }: &Call,
+        outcome: Result<Option<T>, Error>,
+        payload: impl FnOnce(&T) -> Option<Arc<O::Object>>,
+    ) -> Answered<O::Object> {
+        match (request, &outcome) {
+            (_, Ok(Some(found))) if found.is_deleting() => {
+                tracing::info!(deleting = %key, finalizers = ?found.finalizers(), "waiting for it to go");
             }
-            Request::RenewReference => {
-                let (reference, always) = (reference(), Preconditions::default());
-                let patch = self.identity.renewal(key);
-                let renew = self.references.patch(&reference, &always, &patch);
-                Ok(published(self.timed(renew).await?))
+            (Request::CreateReference, Ok(_)) => {
+                tracing::info!(reference = %key, reason = "wanted", "created reference");
             }
-            Request::DeleteReference(at) => {
-                let reference = reference();
-                let delete = (self.references).delete(&reference, at, Propagation::Unspecified);
-                self.timed(delete).await?;
-                tracing::info!(%reference, reason = "not wanted", "deleted reference");
-                Ok(Reply::Done)
+            (Request::DeleteReference(_), Ok(_)) => {
+                tracing::info!(reference = %key, reason = "not wanted", "deleted reference");
             }
-            Request::ReadObject => match self.timed(self.objects.get(key)).await? {
-                Some(object) => self.found(key, object),
-                None => Ok(Reply::Absent),
-            },
-            Request::CreateObject => {
-                let template = Panic::catch("object template", || (self.new_object)(key))?;
-                let new = record::new_object(key, &template)?;
-                let created = self.timed(self.objects.create(&new)).await?;
+            (Request::CreateObject, Ok(Some(created))) => {
                 tracing::info!(uid = %created.uid(), reason = "wanted and absent", "created object");
                 let kind = self.objects.describe();
                 metrics::counter!("tenure_heartbeat_creates_total", "kind" => kind).increment(1);
-                self.found(key, created)
             }
-            Request::ClearMark(at) => {
-                let patch = Patch::default().annotation(&self.config.annotation, None);
-                self.timed(self.objects.patch(key, at, &patch)).await?;
-                Ok(Reply::Done)
-            }
-            Request::Pause => Ok(Reply::Done),
+            _ => {}
         }
-    }
-
-    fn found(&self, key: &Key, object: O::Object) -> Result<Reply<Arc<O::Object>>, Error> {
-        // A backend may fill in or drop a namespace, and the reference would then name nothing.
-        if object.key() != *key {
-            let cause = format!("the server knows it as {}", object.key());
-            return Err(Error::unusable(key, cause));
-        }
-        if object.is_deleting() {
-            tracing::info!(finalizers = ?object.finalizers(), "waiting for the object to go");
-        }
-        Ok(Reply::Object {
-            at: Preconditions::unchanged(&object),
-            deleting: object.is_deleting(),
-            marked: object.annotation(&self.config.annotation).is_some(),
-            payload: Arc::new(object),
-        })
-    }
-
-    fn timed<T>(
-        &self,
-        request: impl Future<Output = Result<T, backend::Error>>,
-    ) -> impl Future<Output = Result<T, backend::Error>> {
-        backend::Error::within(self.config.request_timeout, request)
+        let kind = |error: &Error| error.backend_kind().unwrap_or(ErrorKind::Invalid);
+        let seen = outcome.as_ref().map(Option::as_ref).map_err(kind);
+        (self.identity.reply(request, seen, payload), outcome.err())
     }
 }

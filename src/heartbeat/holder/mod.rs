@@ -1,39 +1,50 @@
 pub(super) mod claims;
 mod driver;
+mod template;
 
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
+use educe::Educe;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::Semaphore;
 
-use self::claims::{Claim, Claims};
+use self::claims::{Claim, Claims, Pulse};
 use self::driver::Driver;
-use super::record::{self, Identity};
-use super::{Config, Error};
+use self::template::Template;
+use super::config::is_dns_subdomain;
+use super::machine::wire::Identity;
+use super::{Config, Error, Health};
 use crate::backend::Api;
 use crate::informer::Informer;
 use crate::runtime::Task;
+use crate::runtime::config::require;
 use crate::{ConfigError, Key, Object, OwnerReference, Uid};
-
-type Template<T> = Box<dyn Fn(&Key) -> T + Send + Sync>;
 
 /// Keeps shared objects of type `T` in existence for as long as this process has guards on them.
 ///
 /// Clones share one background task, which runs until every clone and every guard is dropped.
+#[derive(Educe)]
+#[educe(Clone(bound(false)), Debug(bound(false)))]
 pub struct Holder<T> {
     name: Key,
+    #[educe(Debug(ignore))]
     claims: Arc<Claims<Arc<T>>>,
+    #[educe(Debug(ignore))]
     task: Arc<Task>,
     patience: Duration,
 }
 
-/// While this lives, its object exists with [this UID](Self::uid). Dropping it releases.
+/// While this lives, no collector deletes its object. Dropping it releases.
+///
+/// A person still can, and can delete the holder's reference. The holder then makes both again,
+/// and the guard's [`health`](Self::health) tells what it could not save.
 #[must_use = "the object may be collected once the guard is dropped"]
 pub struct Guard<T> {
     object: Arc<T>,
+    pulse: Pulse,
     // Dropped before the task, which must still be there to send the release.
     claim: Claim<Arc<T>>,
     _task: Arc<Task>,
@@ -41,20 +52,23 @@ pub struct Guard<T> {
 
 /// Makes a [`Holder`].
 #[must_use]
+#[derive(Educe)]
+#[educe(Debug(bound(false)))]
 pub struct HolderBuilder<O: Api, R: Api> {
-    identity: Identity,
+    name: Key,
+    owner: Option<OwnerReference>,
     config: Config,
-    objects: O,
-    references: R,
-    new_object: Template<O::Object>,
-    new_reference: Template<R::Object>,
+    #[educe(Debug(ignore))]
+    objects: (O, Template<O::Object>),
+    #[educe(Debug(ignore))]
+    references: (R, Template<R::Object>),
 }
 
 impl<T: Object> Holder<T> {
     /// A holder of `objects`, which publishes one of `references` for each key that it holds.
     ///
     /// Only one live process may use a `name`; that of its Pod does well. The references are put in
-    /// the name's namespace, and nobody else may delete them.
+    /// the name's namespace or, if it has none, in the one that `references` is limited to.
     ///
     /// `new_object` and `new_reference` get the object's key, and make what is created for it. The
     /// holder sets the name and the namespace of both, and what marks a reference as its own.
@@ -66,17 +80,16 @@ impl<T: Object> Holder<T> {
         new_reference: impl Fn(&Key) -> R::Object + Send + Sync + 'static,
     ) -> HolderBuilder<O, R> {
         HolderBuilder {
-            identity: Identity { name, owner: None },
+            name,
+            owner: None,
             config: Config::default(),
-            objects,
-            references,
-            new_object: Box::new(new_object),
-            new_reference: Box::new(new_reference),
+            objects: (objects, Box::new(new_object)),
+            references: (references, Box::new(new_reference)),
         }
     }
 
     /// Waits until the object with this key exists and is safe from collectors, creating it if need
-    /// be. A key that is held already costs no request.
+    /// be. A key that is held already costs one read, which callers who wait together share.
     ///
     /// It is safe to cancel anywhere, so put a timeout around it to bound the wait.
     ///
@@ -86,10 +99,16 @@ impl<T: Object> Holder<T> {
     /// mend is returned: a 403, a kind that is not served, an invalid object, a template's panic,
     /// or a shutdown.
     pub async fn acquire(&self, key: Key) -> Result<Guard<T>, Error> {
-        record::check_key(&key)?;
+        // No collector could read such a key back from a reference.
+        let is_malformed = |part: &str| part.is_empty() || part.contains('/');
+        if key.namespace().is_some_and(is_malformed) || is_malformed(key.name()) {
+            return Err(Error::unusable(&key, "a name is empty or has a slash"));
+        }
         let claim = self.claims.claim(key)?;
+        let (object, pulse) = claim.granted().await?;
         Ok(Guard {
-            object: claim.granted().await?,
+            object,
+            pulse,
             claim,
             _task: Arc::clone(&self.task),
         })
@@ -123,7 +142,7 @@ where
     /// Makes the references go with `owner`, usually this process's Pod. Without one, those of a
     /// holder that never returns stay, and keep their objects.
     pub fn owner(mut self, owner: OwnerReference) -> Self {
-        self.identity.owner = Some(owner);
+        self.owner = Some(owner);
         self
     }
 
@@ -134,25 +153,38 @@ where
     /// A setting, the name or the owner is invalid, or there is no tokio runtime.
     pub fn start(self) -> Result<Holder<O::Object>, ConfigError> {
         self.config.validate()?;
-        self.identity.validate()?;
+        let (name, (objects, new_object)) = (self.name, self.objects);
+        let (references, new_reference) = self.references;
+        let rule =
+            "must be at most 253 lower-case letters, digits, `-` and `.`, as a Pod's name is";
+        require(is_dns_subdomain(name.name()), "name", rule)?;
+        let has_uid = |owner: &OwnerReference| !owner.uid.is_empty();
+        require(self.owner.iter().all(has_uid), "owner", "must have a UID")?;
+        let watched = references.only_namespace();
+        if watched
+            .zip(name.namespace())
+            .is_some_and(|(watched, own)| watched != own)
+        {
+            tracing::warn!(%name, watched, "the holder does not watch the namespace of its references");
+        }
+        let identity = Identity::new(&name, watched, self.owner, &self.config.annotation);
         let cache = crate::informer::Config::default()
             .with_page_size(self.config.page_size)
             .with_request_timeout(self.config.request_timeout)
             .with_backoff(self.config.backoff);
-        let cache = Informer::builder(self.references.clone())
+        let cache = Informer::builder(references.clone())
             .config(cache)
             .start()?;
-        let (name, claims) = (self.identity.name.clone(), Claims::new());
-        let patience = self.config.request_timeout;
-        let span = tracing::info_span!("holder", %name, kind = self.objects.describe());
+        let (claims, patience) = (Claims::new(), self.config.request_timeout);
+        let span = tracing::info_span!("holder", %name, kind = objects.describe());
         let driver = Driver {
             permits: Semaphore::new(self.config.concurrency.min(Semaphore::MAX_PERMITS)),
-            identity: self.identity,
+            identity,
             config: self.config,
-            objects: self.objects,
-            references: self.references,
-            new_object: self.new_object,
-            new_reference: self.new_reference,
+            objects,
+            references,
+            new_object,
+            new_reference,
             claims: Arc::clone(&claims),
         };
         let task = Task::spawn(span, |stop| async move {
@@ -179,26 +211,23 @@ impl<T: Object> Guard<T> {
         self.object.uid()
     }
 
-    /// The object as this process first read it. Its mark, if it shows one, has been cleared since.
+    /// The object as it was read for this guard. Its mark, if it shows one, has been cleared since.
     pub fn object(&self) -> &Arc<T> {
         &self.object
     }
-}
 
-impl<T> Clone for Holder<T> {
-    fn clone(&self) -> Self {
-        Self {
-            name: self.name.clone(),
-            claims: Arc::clone(&self.claims),
-            task: Arc::clone(&self.task),
-            patience: self.patience,
-        }
+    /// What the holder last learned. It looks at every acquire of the key, at each
+    /// [check](Config::with_check_interval), and when it sees that its reference has gone.
+    pub fn health(&self) -> Health {
+        self.pulse.read(|health| *health)
     }
-}
 
-impl<T> fmt::Debug for Holder<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Holder").field("name", &self.name)).finish_non_exhaustive()
+    /// Waits until the health is other than `known`, and returns it. It is safe to cancel.
+    pub async fn health_changed(&self, known: Health) -> Health {
+        (self
+            .pulse
+            .wait(|health| (*health != known).then_some(*health)))
+        .await
     }
 }
 
@@ -207,15 +236,7 @@ impl<T: Object> fmt::Debug for Guard<T> {
         f.debug_struct("Guard")
             .field("key", self.key())
             .field("uid", &self.uid())
+            .field("health", &self.health())
             .finish()
-    }
-}
-
-impl<O: Api, R: Api> fmt::Debug for HolderBuilder<O, R> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("HolderBuilder")
-            .field("name", &self.identity.name)
-            .field("config", &self.config)
-            .finish_non_exhaustive()
     }
 }

@@ -3,21 +3,29 @@
 //! Both lists come from the server, in that order, so the read of the references always begins
 //! after every marked version was seen. Nothing that a later round needs is kept here: progress
 //! lives in the marks.
+//!
+//! Deletes wait for their turn under a rate limit. A writer that leaves the mark in place can begin
+//! to use an object meanwhile, so a delete whose view has gone stale reads the references again.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use crate::backend::Preconditions;
-use crate::heartbeat::{Outcome, Reason};
-use crate::machine::{Machine, Time, Visit, Visitor};
+use super::outcome::{Outcome, Reason};
+use crate::machine::{Machine, Time, Visit};
 use crate::{Uid, Version};
 
+/// A view of the references is fresh for as long as it took to read, so that a round spends at most
+/// half of its time on reading, and for at least this long.
+const FRESH_FOR: Duration = Duration::from_millis(100);
+
 /// One replica's rounds, over objects with keys `K`.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Collector<K> {
+    #[visit(skip)]
     rules: Rules,
-    /// How many lists this round has read whole: the objects' first, then one for each source.
-    lists_read: usize,
+    /// Which references are being read, if any.
+    reading: Option<Reading>,
+    /// The listed objects that have had neither a write nor a report.
     candidates: BTreeMap<K, Candidate>,
     /// Deletes that were sent and are not known to have landed. Their clean-up is still owed.
     unconfirmed: BTreeMap<K, Revision>,
@@ -28,11 +36,13 @@ pub struct Rules {
     pub timeout: Duration,
     /// How many collections hold references.
     pub sources: usize,
+    /// A source that the server does not serve counts as empty, if it serves another.
+    pub optional_sources: bool,
     pub dry_run: bool,
 }
 
 /// One version of one object.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Visit)]
 pub struct Revision {
     pub uid: Uid,
     pub version: Version,
@@ -60,6 +70,13 @@ pub enum Input<K> {
     ListEnded,
     /// The list broke off, or has a reference that cannot be read.
     ListFailed,
+    /// The server does not serve the list's kind.
+    ListUnserved,
+    /// A delete may be sent. The references were read `age` ago, and that `took` so long.
+    Turn {
+        age: Duration,
+        took: Duration,
+    },
     Answered(Write<K>, Answer),
 }
 
@@ -68,7 +85,11 @@ pub enum Effect<K> {
     ListObjects,
     /// List one source of references from the server, never from a cache.
     ListReferences(usize),
+    /// Answer with [`Input::Turn`] once a delete could be sent at once.
+    AwaitTurn,
     Write(Write<K>),
+    /// The round has written nothing, and ends with the last list's error.
+    Abort,
     /// What this round did with an object. Each gets exactly one.
     Report(K, Uid, Outcome),
     /// The object is known to be deleted.
@@ -76,14 +97,15 @@ pub enum Effect<K> {
 }
 
 /// A write that must land only on the version that was listed.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Write<K> {
+    #[visit(skip)]
     pub key: K,
     pub at: Revision,
     pub change: Change,
 }
 
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum Change {
     /// Set the mark to the time at which the write is sent.
     Mark,
@@ -91,7 +113,7 @@ pub enum Change {
     Delete,
 }
 
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum Answer {
     Done,
     Absent,
@@ -100,9 +122,18 @@ pub enum Answer {
     Failed,
 }
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq, Visit)]
+struct Reading {
+    source: usize,
+    some_served: bool,
+    /// It refreshes the view for a delete whose turn has come.
+    again: bool,
+}
+
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 struct Candidate {
     at: Revision,
+    #[visit(skip)]
     standing: Standing,
 }
 
@@ -118,12 +149,6 @@ enum Standing {
     Settled(Reason),
 }
 
-impl Revision {
-    pub fn unchanged(&self) -> Preconditions {
-        Preconditions::new(self.uid.clone(), self.version.clone())
-    }
-}
-
 impl<K: Clone + Ord> Machine for Collector<K> {
     type Input = Input<K>;
     type Effect = Effect<K>;
@@ -131,7 +156,7 @@ impl<K: Clone + Ord> Machine for Collector<K> {
     fn handle(&mut self, now: Time, input: Input<K>, effects: &mut Vec<Effect<K>>) {
         match input {
             Input::Start => {
-                self.end_round();
+                (self.reading, self.candidates) = (None, BTreeMap::new());
                 effects.push(Effect::ListObjects);
             }
             Input::Object(key, at, condition) => {
@@ -143,8 +168,24 @@ impl<K: Clone + Ord> Machine for Collector<K> {
                     candidate.standing = candidate.standing.referenced();
                 }
             }
-            Input::ListEnded => self.next_list(effects),
-            Input::ListFailed => drop(self.end_round()),
+            Input::ListEnded => match self.reading.take() {
+                Some(reading) => self.read(reading.next(true), effects),
+                None => {
+                    self.confirm_deletes(effects);
+                    self.read(Reading::default(), effects);
+                }
+            },
+            Input::ListUnserved | Input::ListFailed => match self.reading.take() {
+                Some(reading) if input == Input::ListUnserved && self.rules.optional_sources => {
+                    self.read(reading.next(false), effects);
+                }
+                reading => self.give_up(reading.unwrap_or_default(), effects),
+            },
+            Input::Turn { age, took } if age <= took.max(FRESH_FOR) => {
+                self.delete_next(effects);
+                self.await_turn(effects);
+            }
+            Input::Turn { .. } => self.read(Reading::AGAIN, effects),
             Input::Answered(write, answer) => self.take_answer(write, answer, effects),
         }
     }
@@ -154,7 +195,7 @@ impl<K: Clone + Ord> Collector<K> {
     pub fn new(rules: Rules) -> Self {
         Self {
             rules,
-            lists_read: 0,
+            reading: None,
             candidates: BTreeMap::new(),
             unconfirmed: BTreeMap::new(),
         }
@@ -174,15 +215,41 @@ impl<K: Clone + Ord> Collector<K> {
         }
     }
 
-    fn next_list(&mut self, effects: &mut Vec<Effect<K>>) {
-        self.confirm_deletes(effects);
-        if self.lists_read < self.rules.sources {
-            effects.push(Effect::ListReferences(self.lists_read));
-            self.lists_read += 1;
-            return;
+    fn read(&mut self, reading: Reading, effects: &mut Vec<Effect<K>>) {
+        if reading.source < self.rules.sources {
+            self.reading = Some(reading);
+            return effects.push(Effect::ListReferences(reading.source));
         }
-        for (key, candidate) in self.end_round() {
-            effects.push(self.decide(key, candidate));
+        if !reading.some_served {
+            return self.give_up(reading, effects);
+        }
+        let dry_run = self.rules.dry_run;
+        let needs_no_turn = |_: &K, it: &mut Candidate| dry_run || it.standing != Standing::Overdue;
+        let others = Vec::from_iter(self.candidates.extract_if(.., needs_no_turn));
+        // A turn that has come is used first, while the view is fresh.
+        if reading.again {
+            self.delete_next(effects);
+        }
+        effects.extend(others.into_iter().map(|(key, it)| self.decide(key, it)));
+        self.await_turn(effects);
+    }
+
+    fn delete_next(&mut self, effects: &mut Vec<Effect<K>>) {
+        effects.extend((self.candidates.pop_first()).map(|(key, it)| self.decide(key, it)));
+    }
+
+    fn await_turn(&self, effects: &mut Vec<Effect<K>>) {
+        if !self.candidates.is_empty() {
+            effects.push(Effect::AwaitTurn);
+        }
+    }
+
+    fn give_up(&mut self, reading: Reading, effects: &mut Vec<Effect<K>>) {
+        let left = std::mem::take(&mut self.candidates).into_iter();
+        if reading.again {
+            effects.extend(left.map(|(key, it)| Effect::Report(key, it.at.uid, Outcome::Failed)));
+        } else {
+            effects.push(Effect::Abort);
         }
     }
 
@@ -237,10 +304,21 @@ impl<K: Clone + Ord> Collector<K> {
         };
         effects.push(Effect::Report(key, at.uid, outcome));
     }
+}
 
-    fn end_round(&mut self) -> BTreeMap<K, Candidate> {
-        self.lists_read = 0;
-        std::mem::take(&mut self.candidates)
+impl Reading {
+    const AGAIN: Self = Self {
+        source: 0,
+        some_served: false,
+        again: true,
+    };
+
+    fn next(self, served: bool) -> Self {
+        Self {
+            source: self.source + 1,
+            some_served: self.some_served || served,
+            ..self
+        }
     }
 }
 
@@ -254,21 +332,5 @@ impl Standing {
             | Self::Overdue
             | Self::MarkedButReferenced => Self::MarkedButReferenced,
         }
-    }
-}
-
-impl Visit for Revision {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.uid.visit(visitor);
-        self.version.visit(visitor);
-    }
-}
-
-impl<K> Visit for Collector<K> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        for candidate in self.candidates.values_mut() {
-            candidate.at.visit(visitor);
-        }
-        self.unconfirmed.visit(visitor);
     }
 }

@@ -3,16 +3,24 @@
 //! The order is the whole argument. A collector deletes a marked version only if a read of the
 //! references, begun after it saw that version, found none. If that read missed our reference,
 //! then our look at the object came later still, so we saw the mark and cleared it.
+//!
+//! Others may delete the reference or the object. The cache usually tells of the first at once, but
+//! can miss it. So the object is read again for each new guard and on a timer: if it is marked or
+//! absent, the reference may be gone, and the holder starts over.
 
 use std::collections::BTreeMap;
 
+use educe::Educe;
+
+use crate::Uid;
 use crate::backend::Preconditions;
-use crate::machine::{Machine, Time, Visit, Visitor};
+use crate::machine::{Machine, Time, Visit};
 
 /// One process's claims, by the key of the object. `P` is what a guard carries.
 ///
 /// A key has at most one request outstanding, and every request must get exactly one [`Reply`].
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Educe, Eq, Hash, PartialEq, Visit)]
+#[educe(Default(bound(false)))]
 pub struct Holder<K, P> {
     holds: BTreeMap<K, Hold<P>>,
 }
@@ -23,19 +31,39 @@ pub enum Input<P> {
     Acquire,
     /// A guard, or an unfinished acquire, was dropped.
     Release,
-    /// The cache shows our reference at this version, or with `None` shows it gone.
-    Cached(Option<Preconditions>),
+    /// The timer says that it is time to look at a held object again.
+    Check,
+    /// The cache shows our reference at this version.
+    Cached(Preconditions),
+    /// The cache shows that our reference with this UID is gone, or no longer names the object.
+    Gone(Uid),
     Reply(Reply<P>),
 }
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Effect<P> {
     Send(Request),
-    /// Give a guard to every caller who waits for the key.
+    /// Confirm the key's guards that are not lost, and give one to every caller who waits.
     Grant(P),
+    /// Tell the key's guards that are not lost.
+    Warn(Health),
 }
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+/// What a holder knows about the object of a [`Guard`](crate::heartbeat::Guard).
+#[derive(Clone, Copy, Debug, Default, Eq, Hash, PartialEq, Visit)]
+#[non_exhaustive]
+pub enum Health {
+    /// The object was there, and safe from collectors, when the holder last looked.
+    #[default]
+    Confirmed,
+    /// The holder has failed to read the object or to keep its reference in place, and keeps trying.
+    /// The object may be collected if this lasts.
+    InDoubt,
+    /// The object with the guard's UID has been deleted. This is final: acquire the key again.
+    Lost,
+}
+
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum Request {
     CreateReference,
     /// Write a fresh nonce, so that no release sent earlier still matches the version.
@@ -49,20 +77,15 @@ pub enum Request {
     Pause,
 }
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum Reply<P> {
     /// The reference, as created or renewed.
-    Reference {
-        at: Preconditions,
-        deleting: bool,
-    },
+    Reference(Preconditions),
     /// The object, as read or created.
-    Object {
-        at: Preconditions,
-        deleting: bool,
-        marked: bool,
-        payload: P,
-    },
+    Unmarked(Uid, P),
+    Marked(Preconditions, P),
+    /// The reference or the object waits for its finalizers, and can vanish at any moment.
+    Deleting,
     /// The reference is deleted, the mark cleared or the pause over.
     Done,
     Absent,
@@ -72,157 +95,174 @@ pub enum Reply<P> {
     Failed,
 }
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Educe, Eq, Hash, PartialEq, Visit)]
+#[educe(Default(bound(false)))]
 struct Hold<P> {
     /// Guards and waiting acquires.
     claims: usize,
+    #[educe(Default = Step::Idle)]
     step: Step<P>,
     /// The reference as we wrote it, which lets a release go ahead of the cache.
     written: Option<Preconditions>,
     /// The reference as cached, which reveals late writes and those of an earlier process.
     /// Either may be the newer, so neither replaces the other.
     cached: Option<Preconditions>,
+    /// A reference that the cache has shown gone while a request was outstanding.
+    vanished: Option<Uid>,
+    /// The object that the guards name, unless they are lost.
+    granted: Option<Uid>,
 }
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 enum Step<P> {
     /// No request is outstanding, and the reference cannot be relied on.
     Idle,
-    Publishing,
-    /// The reference stands; the object is being read or created.
-    Looking,
-    Clearing(P),
-    Held(P),
+    Doing(Stage),
+    Paused(Stage),
+    Clearing(Option<Uid>, P),
+    Held,
     Releasing(Preconditions),
-    Paused {
-        published: bool,
-    },
 }
 
-impl<K, P> Default for Holder<K, P> {
-    fn default() -> Self {
-        Self {
-            holds: BTreeMap::new(),
-        }
-    }
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Visit)]
+enum Stage {
+    Publish,
+    /// The reference has just been written; the object is read or created.
+    Look,
+    /// The reference was written some time ago; the object is read.
+    Check,
 }
 
-impl<K: Clone + Ord, P: Clone> Machine for Holder<K, P> {
+impl<K: Clone + Ord, P> Machine for Holder<K, P> {
     type Input = (K, Input<P>);
     type Effect = (K, Effect<P>);
 
     fn handle(&mut self, _: Time, (key, input): Self::Input, effects: &mut Vec<Self::Effect>) {
-        let hold = self.holds.entry(key.clone()).or_insert(Hold {
-            claims: 0,
-            step: Step::Idle,
-            written: None,
-            cached: None,
-        });
+        let hold = self.holds.entry(key.clone()).or_default();
+        if let Input::Reply(Reply::Reference(at)) = &input {
+            hold.written = Some(at.clone());
+        }
+        let warning = hold.warning(&input).map(Effect::Warn);
         let effect = hold.handle(input);
         if matches!(hold.step, Step::Idle) {
             self.holds.remove(&key);
         }
-        effects.extend(effect.map(|effect| (key, effect)));
+        effects.extend((warning.into_iter().chain(effect)).map(|effect| (key.clone(), effect)));
     }
 }
 
-impl<P: Clone> Hold<P> {
+impl<P> Hold<P> {
+    /// What an answer means for the guards that are out.
+    fn warning(&mut self, input: &Input<P>) -> Option<Health> {
+        let (Input::Reply(reply), Some(granted)) = (input, &self.granted) else {
+            return None;
+        };
+        let is_lost = match (&self.step, reply) {
+            (_, Reply::Failed) | (Step::Doing(Stage::Publish), Reply::Deleting) => {
+                return Some(Health::InDoubt);
+            }
+            (Step::Doing(Stage::Publish), _) => false,
+            (_, Reply::Unmarked(uid, _)) => uid != granted,
+            (_, Reply::Marked(at, _)) => at.uid != self.granted,
+            (_, reply) => matches!(reply, Reply::Absent | Reply::Deleting),
+        };
+        let lost = self.granted.take_if(|_| is_lost).map(|_| Health::Lost);
+        // Whoever deletes each reference before the object is read keeps the mark from being cleared.
+        let is_outrun = self.vanished.as_ref().is_some_and(|uid| self.wrote(uid));
+        lost.or(is_outrun.then_some(Health::InDoubt))
+    }
+
     fn handle(&mut self, input: Input<P>) -> Option<Effect<P>> {
+        let wants_look = matches!(input, Input::Acquire | Input::Check);
         match input {
-            Input::Acquire => {
-                self.claims += 1;
-                if let Step::Held(payload) = &self.step {
-                    return Some(Effect::Grant(payload.clone()));
+            Input::Acquire => self.claims += 1,
+            Input::Release => self.claims = self.claims.saturating_sub(1),
+            Input::Check => {}
+            Input::Cached(reference) => self.cached = Some(reference),
+            Input::Gone(uid) => {
+                self.cached = None;
+                // The cache can be quicker than the answer that tells us the reference's UID.
+                if self.wrote(&uid) || matches!(self.step, Step::Doing(Stage::Publish)) {
+                    self.vanished = Some(uid);
                 }
             }
-            Input::Release => self.claims = self.claims.saturating_sub(1),
-            Input::Cached(reference) => self.cached = reference,
             Input::Reply(reply) => return self.take_reply(reply),
         }
+        self.granted.take_if(|_| self.claims == 0);
         match self.step {
-            Step::Idle => self.begin(),
-            Step::Held(_) if self.claims == 0 => self.release(),
+            Step::Idle => self.start(Stage::Publish),
+            Step::Held if self.claims == 0 => self.release(),
+            // The pause keeps us from racing whoever deletes it at full speed.
+            Step::Held if self.vanished.take().is_some() => self.pause(Stage::Publish),
+            Step::Held if wants_look => self.start(Stage::Check),
             _ => None,
         }
     }
 
     fn take_reply(&mut self, reply: Reply<P>) -> Option<Effect<P>> {
-        if let Reply::Reference { at, .. } = &reply {
-            self.written = Some(at.clone());
-        }
+        use Stage::{Check, Look, Publish};
+        let vanished = self.vanished.take().is_some_and(|uid| self.wrote(&uid));
         match (std::mem::replace(&mut self.step, Step::Idle), reply) {
-            (Step::Looking | Step::Clearing(_), Reply::Failed) => self.pause(true),
-            (_, Reply::Failed) => self.pause(false),
+            (Step::Releasing(_), Reply::Failed) => self.pause(Publish),
             (Step::Releasing(tried), _) => {
                 // After a conflict there is a newer version, and the cache will show it.
                 self.written.take_if(|known| *known == tried);
                 self.cached.take_if(|known| *known == tried);
-                self.begin()
+                self.start(Publish)
             }
             _ if self.claims == 0 => self.release(),
+            (Step::Paused(_), _) if vanished => self.start(Publish),
+            (Step::Paused(stage), _) => self.start(stage),
+            _ if vanished => self.pause(Publish),
 
-            // What is being deleted can vanish at any moment, so wait until it has.
-            (_, Reply::Reference { deleting: true, .. }) => self.pause(false),
-            (_, Reply::Object { deleting: true, .. }) => self.pause(true),
-
-            (Step::Publishing, Reply::Conflict) => {
-                self.send(Step::Publishing, Request::RenewReference)
+            (Step::Doing(stage), Reply::Failed | Reply::Deleting) => self.pause(stage),
+            (Step::Clearing(..), Reply::Failed) => self.pause(Look),
+            (Step::Doing(Publish), Reply::Conflict) => self.send(Publish, Request::RenewReference),
+            (Step::Doing(Publish), Reply::Absent)
+            | (Step::Doing(Check), Reply::Absent | Reply::Marked(..)) => self.start(Publish),
+            (Step::Doing(Look), Reply::Absent) => self.send(Look, Request::CreateObject),
+            (_, Reply::Marked(at, payload)) => {
+                self.step = Step::Clearing(at.uid.clone(), payload);
+                Some(Effect::Send(Request::ClearMark(at)))
             }
-            (Step::Publishing, Reply::Absent) | (Step::Paused { published: false }, _) => {
-                self.begin()
-            }
-            (Step::Looking, Reply::Absent) => self.send(Step::Looking, Request::CreateObject),
-            (
-                _,
-                Reply::Object {
-                    marked: true,
-                    at,
-                    payload,
-                    ..
-                },
-            ) => self.send(Step::Clearing(payload), Request::ClearMark(at)),
-            (_, Reply::Object { payload, .. }) | (Step::Clearing(payload), Reply::Done) => {
-                self.step = Step::Held(payload.clone());
-                Some(Effect::Grant(payload))
-            }
+            (_, Reply::Unmarked(uid, payload)) => self.grant(Some(uid), payload),
+            (Step::Clearing(uid, payload), Reply::Done) => self.grant(uid, payload),
             // The reference stands, and the object is unseen or has changed since.
-            _ => self.send(Step::Looking, Request::ReadObject),
+            _ => self.start(Look),
         }
     }
 
-    fn begin(&mut self) -> Option<Effect<P>> {
-        if self.claims == 0 {
-            return self.release();
+    fn wrote(&self, uid: &Uid) -> bool {
+        (self.written.as_ref()).is_some_and(|at| at.uid.as_ref() == Some(uid))
+    }
+
+    fn start(&mut self, stage: Stage) -> Option<Effect<P>> {
+        match stage {
+            _ if self.claims == 0 => self.release(),
+            Stage::Publish => self.send(stage, Request::CreateReference),
+            Stage::Look | Stage::Check => self.send(stage, Request::ReadObject),
         }
-        self.send(Step::Publishing, Request::CreateReference)
+    }
+
+    fn grant(&mut self, uid: Option<Uid>, payload: P) -> Option<Effect<P>> {
+        (self.step, self.granted) = (Step::Held, uid);
+        Some(Effect::Grant(payload))
     }
 
     fn release(&mut self) -> Option<Effect<P>> {
         self.step = Step::Idle;
         let at = self.written.as_ref().or(self.cached.as_ref())?.clone();
-        self.send(Step::Releasing(at.clone()), Request::DeleteReference(at))
+        self.step = Step::Releasing(at.clone());
+        Some(Effect::Send(Request::DeleteReference(at)))
     }
 
-    fn pause(&mut self, published: bool) -> Option<Effect<P>> {
-        self.send(Step::Paused { published }, Request::Pause)
+    fn pause(&mut self, before: Stage) -> Option<Effect<P>> {
+        self.step = Step::Paused(before);
+        Some(Effect::Send(Request::Pause))
     }
 
-    fn send(&mut self, step: Step<P>, request: Request) -> Option<Effect<P>> {
-        self.step = step;
+    fn send(&mut self, stage: Stage, request: Request) -> Option<Effect<P>> {
+        self.step = Step::Doing(stage);
         Some(Effect::Send(request))
-    }
-}
-
-impl<K, P: Visit> Visit for Holder<K, P> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        for hold in self.holds.values_mut() {
-            hold.written.visit(visitor);
-            hold.cached.visit(visitor);
-            match &mut hold.step {
-                Step::Clearing(payload) | Step::Held(payload) => payload.visit(visitor),
-                Step::Releasing(at) => at.visit(visitor),
-                Step::Idle | Step::Publishing | Step::Looking | Step::Paused { .. } => {}
-            }
-        }
     }
 }
