@@ -26,7 +26,8 @@ struct Flags {
     /// Print the ownership graph as DOT, and exit
     #[arg(long)]
     graph: bool,
-    /// Kinds to leave alone, such as Secret, Job.batch or *.batch, separated by commas
+    /// Kinds to leave alone, as kubectl spells them (secrets, Job, cm, jobs.batch) or as *.GROUP,
+    /// separated by commas
     #[arg(long, value_name = "KIND", value_delimiter = ',')]
     ignore: Vec<String>,
 }

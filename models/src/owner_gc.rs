@@ -3,24 +3,14 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use tenure::backend::{Kind, Patch, Preconditions, Propagation};
+use tenure::backend::{Discovery, Kind, Served};
 use tenure::controller::Request;
 use tenure::machine::Machine;
-use tenure::owners::machine::{
-    Address, Change, Collector, Effect, Id, Input, Object, Phase, Reference, Scope, Types, Write,
-};
-use tenure::{Key, Metadata, OwnerReference, Uid};
+use tenure::owners::machine::wire::{self, Action, Catalog, Real, Snapshot};
+use tenure::owners::machine::{Collector, Effect, Input, Job, Write};
+use tenure::{Metadata, Resource};
 
 use crate::NOW;
-
-#[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-enum Real {}
-
-impl Types for Real {
-    type Name = Arc<str>;
-    type Uid = Uid;
-    type Payload = Arc<(Kind, Metadata)>;
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct OwnerGc {
@@ -40,56 +30,25 @@ impl Default for OwnerGc {
 impl OwnerGc {
     /// Tells it of every kind that is served.
     pub(crate) fn discover(&mut self, kinds: impl Iterator<Item = Kind>) {
-        let scopes = kinds.map(|kind| {
-            let scope = if kind.is_namespaced() {
-                Scope::Namespaced
-            } else {
-                Scope::Cluster
-            };
-            (
-                (
-                    kind.api_version().into(),
-                    name(kind.api_version(), kind.name()),
-                ),
-                scope,
-            )
-        });
-        self.feed(Input::Discovered(Arc::new(scopes.collect())));
+        // With no version preferred, any answers for one that is not served.
+        let served = kinds.map(|kind| Served::new(kind, "", false)).collect();
+        let catalog = Catalog::default().refreshed(Discovery::new(served, Vec::new()), &[]);
+        self.feed(Input::Discovered(Arc::new(catalog.kinds())));
     }
 
     /// Tells it of an object's latest state, or of its last.
     pub(crate) fn observe(&mut self, kind: &Kind, metadata: Metadata, exists: bool) {
-        let id = Id {
-            uid: metadata.uid.clone(),
-            kind: name(kind.api_version(), kind.name()),
-            namespace: metadata.namespace.as_deref().map(Arc::from),
-            name: metadata.name.as_str().into(),
-        };
+        let mut resource = Resource::default();
+        resource.metadata = metadata;
+        let (id, object) = Snapshot::new(kind, Arc::new(resource)).into_entry();
         if !exists {
-            let api_version = kind.api_version().into();
-            return self.feed(Input::Gone(Address { id, api_version }));
+            return self.feed(Input::Gone(id));
         }
-        let has = |name| metadata.finalizers.iter().any(|other| other == name);
-        let policy = match (has("orphan"), has("foregroundDeletion")) {
-            (true, _) => Propagation::Orphan,
-            (_, true) => Propagation::Foreground,
-            _ => Propagation::Background,
-        };
-        let reference = |owner: &OwnerReference| Reference {
-            api_version: owner.api_version.as_str().into(),
-            kind: name(&owner.api_version, &owner.kind),
-            name: owner.name.as_str().into(),
-            uid: owner.uid.clone(),
-            blocks: owner.block_owner_deletion == Some(true),
-            malformed: owner.uid.is_empty(),
-        };
-        let object = Object {
-            version: metadata.resource_version.clone(),
-            phase: Phase::of(metadata.deletion_timestamp.is_some(), policy),
-            policy,
-            references: metadata.owner_references.iter().map(reference).collect(),
-            payload: Arc::new((kind.clone(), metadata)),
-        };
+        // There are no retries here, and this change may have spoilt a write that was waiting.
+        if object.phase.is_finalizing() || !object.references.is_empty() {
+            let jobs = [Job::Object(id.clone()), Job::Census];
+            self.effects.extend(jobs.map(Effect::Wake));
+        }
         self.feed(Input::Seen(id, object));
     }
 
@@ -106,7 +65,9 @@ impl OwnerGc {
                 }
                 Effect::List(census) => Input::Listed(census, Ok(graph.objects().clone())),
                 Effect::Write(write) => return Some(request(&write)),
-                Effect::Retry(_) | Effect::Report(..) => continue,
+                Effect::Retry(_) | Effect::Report(..) | Effect::Busy(_) | Effect::Reread(_) => {
+                    continue;
+                }
             };
             self.feed(input);
         }
@@ -119,32 +80,15 @@ impl OwnerGc {
     }
 }
 
-fn name(api_version: &str, kind: &str) -> Arc<str> {
-    let group = api_version.split_once('/').map_or("", |(group, _)| group);
-    [group, kind].join("/").into()
-}
-
 fn request(write: &Write<Real>) -> Request {
-    let (kind, mut metadata) = (write.payload.0.clone(), write.payload.1.clone());
-    let key = Key::new(write.id.namespace.as_deref(), &write.id.name);
-    let unchanged = Preconditions::new(write.id.uid.clone(), write.version.clone());
-    let owners = &mut metadata.owner_references;
-    match &write.change {
-        Change::Collect(policy) => return Request::Delete(kind, key, unchanged, *policy),
-        Change::Cascade => return Request::Delete(kind, key, unchanged, Propagation::Foreground),
-        Change::Strip(positions) => positions
-            .iter()
-            .rev()
-            .for_each(|it| drop(owners.remove(it.0))),
-        Change::Unblock(positions) => {
-            (positions.iter()).for_each(|at| owners[*at].block_owner_deletion = Some(false));
-        }
-        Change::Release(_) => {
-            (metadata.finalizers).retain(|it| it != "orphan" && it != "foregroundDeletion");
-        }
+    let Snapshot { kind, resource } = write.object.payload.clone();
+    let wire::Request {
+        key,
+        preconditions,
+        action,
+    } = wire::request(&resource, &write.change);
+    match action {
+        Action::Delete(policy) => Request::Delete(kind, key, preconditions, policy),
+        Action::Patch(patch) => Request::Patch(kind, key, preconditions, patch),
     }
-    let patch = Patch::default()
-        .owners(owners)
-        .finalizers(&metadata.finalizers);
-    Request::Patch(kind, key, unchanged, patch)
 }

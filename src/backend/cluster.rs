@@ -1,5 +1,7 @@
 //! A whole cluster: which kinds it serves, their metadata, and events.
 
+use std::collections::BTreeMap;
+
 use serde_json::{Value, json};
 
 use super::{Api, Error, Kind};
@@ -15,6 +17,15 @@ pub trait Cluster: Clone + Send + Sync + 'static {
 
     /// Asks the server, never a cache, what it serves.
     fn discover(&self) -> impl Future<Output = Result<Discovery, Error>> + Send;
+
+    /// As [`discover`](Self::discover), but the server may just confirm that `known` still holds.
+    fn rediscover(
+        &self,
+        known: &Discovery,
+    ) -> impl Future<Output = Result<Discovery, Error>> + Send {
+        let _ = known;
+        self.discover()
+    }
 
     /// Ends once discovery would differ from `known`. The default never ends, which leaves the
     /// caller to poll.
@@ -43,12 +54,19 @@ pub struct Discovery {
     pub kinds: Vec<Served>,
     /// Each API group that the server names but could not describe, with the cause.
     pub failures: Vec<(String, Error)>,
+    /// The `ETag` of each document that it was read from, by path.
+    pub(super) tags: BTreeMap<&'static str, String>,
 }
 
 impl Discovery {
     /// The kinds that were found, and the errors that may hide others.
     pub fn new(kinds: Vec<Served>, failures: Vec<(String, Error)>) -> Self {
-        Self { kinds, failures }
+        let tags = BTreeMap::new();
+        Self {
+            kinds,
+            failures,
+            tags,
+        }
     }
 }
 
@@ -63,6 +81,8 @@ pub struct Served {
     /// Whether it can be listed, watched and deleted. Where several versions show the same
     /// objects, this is set for the preferred one alone.
     pub collectable: bool,
+    /// Its other names for kubectl: the singular, and the short names.
+    pub aliases: Vec<String>,
 }
 
 impl Served {
@@ -72,6 +92,7 @@ impl Served {
             kind,
             resource: resource.into(),
             collectable,
+            aliases: Vec::new(),
         }
     }
 }

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::backend::Kind;
+use super::ignore::is_pattern;
 use crate::runtime::config;
 use crate::{Backoff, ConfigError, informer};
 
@@ -69,7 +69,8 @@ impl Config {
         self
     }
 
-    /// Kinds to leave alone, written as `Secret`, `Job.batch` or `*.batch`. None by default.
+    /// Kinds to leave alone, as kubectl spells them: `Secret`, `jobs`, `cm` or `jobs.v1.batch`.
+    /// `*.batch` is a whole group. None by default. One that matches no kind is logged as a warning.
     ///
     /// Their objects are never collected, and no deletion waits for them. So one that outlives an
     /// orphan deletion keeps its reference, and goes once its kind is no longer ignored.
@@ -115,12 +116,9 @@ impl Config {
         config::positive("discovery_interval", self.discovery_interval)?;
         config::positive("census_interval", self.census_interval)?;
         config::positive("request_timeout", self.request_timeout)?;
-        let is_kind = |text: &String| {
-            (text.starts_with(char::is_uppercase) || text.starts_with("*.")) && !text.contains('/')
-        };
-        if let Some(text) = self.ignore.iter().find(|text| !is_kind(text)) {
+        if let Some(text) = self.ignore.iter().find(|text| !is_pattern(text)) {
             let problem =
-                format!("must name kinds like Secret, Job.batch or *.batch, not {text:?}");
+                format!("must name kinds like secrets, Job.batch or *.batch, not {text:?}");
             return Err(ConfigError::new("ignore", problem));
         }
         self.backoff.validate()
@@ -131,17 +129,5 @@ impl Config {
             .with_page_size(self.page_size)
             .with_request_timeout(self.request_timeout)
             .with_backoff(self.backoff)
-    }
-
-    pub(super) fn ignores(&self, kind: &Kind) -> bool {
-        self.lists(kind.name(), kind.group()) || self.ignores_group(kind.group())
-    }
-
-    pub(super) fn ignores_group(&self, group: &str) -> bool {
-        self.lists("*", group)
-    }
-
-    fn lists(&self, name: &str, group: &str) -> bool {
-        (self.ignore.iter()).any(|text| text.split_once('.').unwrap_or((text, "")) == (name, group))
     }
 }

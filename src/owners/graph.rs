@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use super::catalog::Catalog;
+use super::machine::wire::{self, Real};
 use super::machine::{self, Input, Phase};
-use super::objects::{Id, Real};
-use super::requests::Requests;
+use super::requests::{Id, Requests};
 use super::{Config, Error};
 use crate::backend::Cluster;
 use crate::machine::{Machine, Time};
@@ -27,21 +26,17 @@ impl Graph {
     /// only on a bad setting, or if discovery does as a whole.
     pub async fn read(cluster: impl Cluster, config: Config) -> Result<Self, Error> {
         config.validate()?;
-        let requests = Requests {
-            cluster,
-            config,
-            catalog: Catalog::default(),
-        };
+        let requests = Requests::new(cluster, config);
         let catalog = requests.discover().await?;
-        let gaps = catalog.gaps(&requests.config).cloned();
-        let mut errors: Vec<_> = gaps.map(Error::from).collect();
+        (catalog.ignored.warnings.iter()).for_each(|warning| tracing::warn!("{warning}"));
+        let mut errors: Vec<_> = catalog.gaps().cloned().map(Error::from).collect();
         let mut machine = machine::Collector::new(0);
-        for served in catalog.covered(&requests.config) {
+        for served in catalog.covered() {
             let listed = requests.list(served, None, &|_| true).await;
             let listed = listed.map_err(|error| errors.push(error.into()));
             for object in listed.into_iter().flatten() {
-                let seen = Input::Seen(object.id(), object.into_object());
-                machine.handle(Time::UNIX_EPOCH, seen, &mut Vec::new());
+                let (id, object) = object.into_entry();
+                machine.handle(Time::UNIX_EPOCH, Input::Seen(id, object), &mut Vec::new());
             }
         }
         let graph = machine.graph().clone();
@@ -61,7 +56,7 @@ impl fmt::Display for Graph {
             for reference in &object.references {
                 let owner = match self.graph.owner(id, reference) {
                     Some((owner, found)) => node(owner, Some(found.phase)),
-                    None => node(&reference.at(id.namespace.clone()).id, None),
+                    None => node(&reference.at(id.namespace.clone()), None),
                 };
                 let dependent = node(id, Some(object.phase));
                 let style = if reference.blocks {
@@ -90,7 +85,7 @@ fn node(id: &Id, phase: Option<Phase>) -> (String, String) {
         Some((group, name)) if !group.is_empty() => format!("{name}.{group}"),
         _ => id.kind.trim_start_matches('/').to_owned(),
     };
-    let (kind, key) = (escape(&kind), escape(&super::objects::key(id).to_string()));
+    let (kind, key) = (escape(&kind), escape(&wire::key(id).to_string()));
     let (note, style) = match phase {
         Some(Phase::Live) => ("", ""),
         Some(Phase::Terminating) => ("\\n(terminating)", ", style=filled"),

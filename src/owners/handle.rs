@@ -1,5 +1,6 @@
-use std::fmt;
 use std::sync::Arc;
+
+use educe::Educe;
 
 use super::driver::Driver;
 use super::status::{Reporter, Status};
@@ -56,10 +57,14 @@ impl Collector {
 }
 
 /// Sets up a [`Collector`].
+#[derive(Educe)]
+#[educe(Debug(bound(false)))]
 #[must_use = "call `start`"]
 pub struct CollectorBuilder<C> {
+    #[educe(Debug(ignore))]
     cluster: C,
     config: Config,
+    #[educe(Debug(ignore))]
     reporter: Reporter,
 }
 
@@ -93,13 +98,5 @@ impl<C: Cluster> CollectorBuilder<C> {
         let task = Task::spawn(tracing::info_span!("owners"), |stop| driver.run(stop))?;
         let task = Arc::new(task);
         Ok(Collector { status, task })
-    }
-}
-
-impl<C> fmt::Debug for CollectorBuilder<C> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("CollectorBuilder")
-            .field("config", &self.config))
-        .finish_non_exhaustive()
     }
 }

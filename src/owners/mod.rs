@@ -5,17 +5,9 @@
 //! in another namespace, still named the owner's UID. The owner was not found there, its absence
 //! was cached by UID alone, and the real dependents hit that entry.
 //!
-//! A [`Collector`] follows Kubernetes' rules for background, foreground and orphan deletion, and
-//! is model-checked for these properties:
-//!
-//! - **Owned means kept.** It never deletes an object that has no owner references, or a valid
-//!   owner that exists and has never been in foreground deletion.
-//! - **No leak.** An object whose owners are all gone is in the end deleted, if its references can
-//!   be resolved.
-//! - **Orphans survive.** What depended on an owner that is deleted with the orphan policy is not
-//!   collected on its account.
-//! - **Foreground waits.** An owner's finalizer stays while a dependent blocks it, cycles aside.
-//! - **Deletion finishes.** Foreground and orphan deletions end, in a cycle too.
+//! A [`Collector`] follows Kubernetes' rules for background, foreground and orphan deletion. It is
+//! model-checked to keep what is owned and to leak nothing; `docs/owners.md` states each guarantee
+//! and assumption. A controller takes over an existing object with [`adopt`].
 //!
 //! ```
 //! use std::time::Duration;
@@ -45,23 +37,30 @@
 //! # }
 //! ```
 
-mod catalog;
+mod adopt;
+mod census;
 mod config;
 mod driver;
 mod error;
 mod graph;
 mod handle;
+mod ignore;
 #[cfg(all(test, tenure_loom))]
 mod loom_tests;
 #[doc(hidden)]
 pub mod machine;
-mod objects;
 mod report;
 mod requests;
 mod status;
 
+pub use adopt::{OwnerApi, adopt};
 pub use config::Config;
 pub use error::Error;
 pub use graph::Graph;
 pub use handle::{Collector, CollectorBuilder};
+pub use machine::wire::Adoption;
 pub use report::{Outcome, Reason, Report};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/owners.md")]
+struct Page;

@@ -1,8 +1,8 @@
 use std::fmt;
 
 use super::Error;
+use super::machine::wire::Snapshot;
 use super::machine::{Change, Flaw, Phase, Standing};
-use super::objects::Snapshot;
 use crate::backend::Kind;
 use crate::{Key, Object, OwnerReference, Uid};
 
@@ -68,7 +68,7 @@ pub enum Reason {
     DependentsUnread,
     /// An owner could not be looked up.
     LookupFailed,
-    /// An owner's kind or API version is not served.
+    /// An owner's kind is not served.
     NotServed,
     /// A reference cannot name any object.
     MalformedReference,
@@ -76,6 +76,8 @@ pub enum Reason {
     NamespacedOwner,
     /// An owner is in another namespace, and so counts as absent.
     OwnerInOtherNamespace,
+    /// Others write it so often that a conditional write has lost the race. It is tried again.
+    Busy,
 }
 
 impl Outcome {
@@ -122,6 +124,10 @@ impl Reason {
                 "owner-in-other-namespace",
                 "an owner is in another namespace, and counts as absent",
             ),
+            Self::Busy => (
+                "busy",
+                "others write it faster than it can be read and written",
+            ),
         }
     }
 }
@@ -154,7 +160,7 @@ impl Report {
             Flaw::OtherNamespace => Reason::OwnerInOtherNamespace,
         };
         Self {
-            owners: object.references_at([position]),
+            owners: references_at(object, [position]),
             ..Self::kept(object, reason)
         }
     }
@@ -163,7 +169,7 @@ impl Report {
         let all = || object.resource.owners();
         let (outcome, reason, owners) = match change {
             Change::Collect(_) => (Outcome::Deleted, Reason::OwnersGone, all()),
-            Change::Cascade => (Outcome::Deleted, Reason::OwnerInForeground, all()),
+            Change::Cascade(_) => (Outcome::Deleted, Reason::OwnerInForeground, all()),
             Change::Strip(stripped) => {
                 let orphaned = stripped.iter().any(|(_, s)| *s == Standing::Orphaning);
                 let reason = match orphaned {
@@ -171,10 +177,10 @@ impl Report {
                     false => Reason::OtherOwnerRemains,
                 };
                 let positions = stripped.iter().map(|(position, _)| *position);
-                (Outcome::Stripped, reason, object.references_at(positions))
+                (Outcome::Stripped, reason, references_at(object, positions))
             }
             Change::Unblock(positions) => {
-                let owners = object.references_at(positions.iter().copied());
+                let owners = references_at(object, positions.iter().copied());
                 (Outcome::Unblocked, Reason::Cycle, owners)
             }
             Change::Release(Phase::Orphaning) => {
@@ -227,6 +233,14 @@ impl Report {
         )
         .increment(1);
     }
+}
+
+fn references_at(
+    object: &Snapshot,
+    positions: impl IntoIterator<Item = usize>,
+) -> Vec<OwnerReference> {
+    let at = |position| object.references().get(position).cloned();
+    positions.into_iter().filter_map(at).collect()
 }
 
 impl fmt::Display for Report {

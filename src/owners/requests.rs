@@ -1,25 +1,19 @@
-//! Carries the machine's effects out on a cluster.
+//! Sends what the machine and its wire translation ask for.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use foldhash::HashSet;
-use futures_util::{StreamExt, TryStreamExt, stream};
 use sha2::{Digest, Sha256};
 
-use super::catalog::Catalog;
-use super::machine::{Address, Census, Phase, Write};
-use super::objects::{self, Id, Object, Real, Request, Snapshot};
-use super::{Config, Report};
+use super::machine::wire::{self, Action, Catalog, Real, Request, Snapshot};
+use super::machine::{self, Lookup, Write};
+use super::{Config, Report, ignore};
 use crate::backend::{
-    Api, Cluster, Error, ErrorKind, ListRequest, Patch, Preconditions, Served, Source, Warning,
+    Api, Cluster, Error, ErrorKind, Item, ListRequest, Served, Source, Warning, list_all,
 };
-use crate::{Object as _, Resource, Uid};
+use crate::{Resource, Version};
 
-/// How many kinds are listed at once.
-const PARALLEL_LISTS: usize = 4;
-/// Past so many namespaces, one list of all is cheaper than one of each.
-const MOST_NAMESPACES: usize = 3;
+pub(super) type Id = machine::Id<Real>;
+pub(super) type Object = machine::Object<Real>;
 
 /// A cluster, with what was last discovered of it.
 pub(super) struct Requests<C> {
@@ -29,69 +23,75 @@ pub(super) struct Requests<C> {
 }
 
 impl<C: Cluster> Requests<C> {
-    pub(super) async fn discover(&self) -> Result<Catalog, Error> {
-        self.catalog.refreshed(&self.cluster, &self.config).await
+    pub(super) fn new(cluster: C, config: Config) -> Self {
+        let catalog = Catalog::default();
+        Self {
+            cluster,
+            config,
+            catalog,
+        }
     }
 
-    pub(super) async fn look_up(
+    pub(super) async fn discover(&self) -> Result<Catalog, Error> {
+        let discovery = self
+            .within(self.cluster.rediscover(&self.catalog.discovery))
+            .await?;
+        let mut probes = Vec::new();
+        for served in self.catalog.left_out(&discovery) {
+            let probe = self.probe(served, None).await;
+            probes.push((served, probe.map(drop).map_err(|error| error.kind())));
+        }
+        let mut catalog = self.catalog.refreshed(discovery, &probes);
+        catalog.ignored = ignore::resolve(&self.config.ignore, &catalog);
+        Ok(catalog)
+    }
+
+    /// The version that a consistent list has now.
+    pub(super) async fn probe(
         &self,
-        Address { id, api_version }: &Address<Real>,
-    ) -> Result<Option<(Uid, Phase)>, Error> {
+        served: &Served,
+        namespace: Option<&str>,
+    ) -> Result<Version, Error> {
+        let api = self.cluster.metadata(served, namespace);
+        Ok(self
+            .within(api.list(ListRequest::new(1, None)))
+            .await?
+            .version)
+    }
+
+    /// Reads whatever has an object's name.
+    pub(super) async fn get(&self, id: &Id, api_version: &str) -> Result<Option<Snapshot>, Error> {
         let served = self.catalog.find(api_version, &id.kind)?;
         let api = self.cluster.metadata(served, None);
-        let found = self.within(api.get(&objects::key(id))).await?;
-        Ok(found.map(|owner| (owner.uid(), objects::phase(&owner))))
+        let found = self.within(api.get(&wire::key(id))).await?;
+        Ok(found.map(|object| Snapshot::new(&served.kind, Arc::new(object))))
+    }
+
+    pub(super) async fn look_up(&self, lookup: &Lookup<Real>) -> Result<Option<Snapshot>, Error> {
+        let found = self.get(&lookup.owner.id, &lookup.at).await?;
+        let uid = found.as_ref().map(|it| &it.resource.metadata.uid);
+        if lookup.needs_discovery(uid) && !self.discover().await?.is_like(&self.catalog) {
+            let problem = "the kinds that the server serves have just changed";
+            return Err(Error::new(ErrorKind::NotServed, problem));
+        }
+        Ok(found)
     }
 
     pub(super) async fn write(&self, write: &Write<Real>) -> Result<(), Error> {
-        let api_version = write.payload.kind.api_version().into();
-        let served = self.catalog.find(&api_version, &write.id.kind)?;
-        let (api, key) = (self.cluster.metadata(served, None), objects::key(&write.id));
-        let preconditions = Preconditions::new(write.id.uid.clone(), write.version.clone());
-        let patch = match write.payload.request(&write.change) {
-            Request::Delete(policy) => {
-                return self.within(api.delete(&key, &preconditions, policy)).await;
-            }
-            Request::Owners(owners) => Patch::default().owners(&owners),
-            Request::Finalizers(finalizers) => Patch::default().finalizers(&finalizers),
-        };
-        let patched = self.within(api.patch(&key, &preconditions, &patch));
-        patched.await.map(drop)
-    }
-
-    /// Lists the objects that name one of the census's owners, in the kinds of a fresh `catalog`.
-    pub(super) async fn list_dependents(
-        &self,
-        catalog: &Catalog,
-        census: &Census<Real>,
-    ) -> Result<BTreeMap<Id, Object>, Error> {
-        if let Some(error) = catalog.gaps(&self.config).next() {
-            return Err(error.clone());
-        }
-        let uids: HashSet<_> = census.owners.keys().map(|id| &id.uid).collect();
-        let wanted = |object: &Resource| {
-            (object.metadata.owner_references.iter()).any(|owner| uids.contains(&owner.uid))
-        };
-        // A namespaced owner has dependents in its own namespace alone.
-        let namespaces = census.owners.keys().map(|id| id.namespace.as_deref());
-        let namespaces: Option<BTreeSet<_>> = namespaces.collect();
-        let mut lists = Vec::new();
-        for served in catalog.covered(&self.config) {
-            match &namespaces {
-                Some(_) if !served.kind.is_namespaced() => {}
-                Some(few) if few.len() <= MOST_NAMESPACES => {
-                    lists.extend(
-                        few.iter()
-                            .map(|name| self.list(served, Some(name), &wanted)),
-                    );
-                }
-                _ => lists.push(self.list(served, None, &wanted)),
+        let Snapshot { kind, resource } = &write.object.payload;
+        let served = self.catalog.find(kind.api_version(), &write.id.kind)?;
+        let api = self.cluster.metadata(served, None);
+        let Request {
+            key,
+            preconditions,
+            action,
+        } = wire::request(resource, &write.change);
+        match action {
+            Action::Delete(policy) => self.within(api.delete(&key, &preconditions, policy)).await,
+            Action::Patch(patch) => {
+                (self.within(api.patch(&key, &preconditions, &patch)).await).map(drop)
             }
         }
-        let listed = stream::iter(lists).buffer_unordered(PARALLEL_LISTS);
-        let listed: Vec<_> = listed.try_collect().await?;
-        let entry = |object: Snapshot| (object.id(), object.into_object());
-        Ok(listed.into_iter().flatten().map(entry).collect())
     }
 
     /// The `wanted` objects of one whole, consistent list.
@@ -102,24 +102,23 @@ impl<C: Cluster> Requests<C> {
         wanted: &(impl Fn(&Resource) -> bool + Sync),
     ) -> Result<Vec<Snapshot>, Error> {
         let api = self.cluster.metadata(served, namespace);
-        let (mut found, mut after) = (Vec::new(), None);
-        loop {
-            let request = ListRequest::new(self.config.page_size, after);
-            let page = self.within(api.list(request)).await?;
-            for item in page.items {
-                let mut object = item.map_err(|error| {
-                    Error::new(ErrorKind::Undecodable, format!("{} {error}", served.kind))
-                })?;
-                if wanted(&object) {
-                    objects::trim(&mut object);
-                    found.push(Snapshot::new(&served.kind, Arc::new(object)));
-                }
+        let take = |found: &mut Vec<Snapshot>, item: Item<Resource>| {
+            let mut object = item.map_err(|error| {
+                Error::new(ErrorKind::Undecodable, format!("{} {error}", served.kind))
+            })?;
+            if wanted(&object) {
+                wire::trim(&mut object);
+                found.push(Snapshot::new(&served.kind, Arc::new(object)));
             }
-            after = page.next;
-            if after.is_none() {
-                return Ok(found);
-            }
-        }
+            Ok(())
+        };
+        list_all(
+            &api,
+            self.config.page_size,
+            self.config.request_timeout,
+            take,
+        )
+        .await
     }
 
     /// Creates Kubernetes' event for a reference that crosses namespaces.

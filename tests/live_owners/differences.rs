@@ -164,6 +164,23 @@ async fn a_dangling_reference_is_stripped_beside_one_that_cannot_be_resolved() {
 
 #[tokio::test]
 #[ignore = "needs servers: run tests/live"]
+async fn an_owner_at_a_retired_version_is_looked_up_at_a_served_one() {
+    let scene = Scene::new().await;
+    let mut retired = ROLE.nobody();
+    retired.api_version += "beta1";
+    let dependent = scene.add(MAP, "dependent", &[retired]).await;
+
+    let upstream = scene.start(Upstream).await;
+    scene.see_garbage_go().await;
+    assert!(dependent.exists().await);
+    drop(upstream);
+
+    let _ours = scene.start(Ours).await;
+    dependent.goes().await;
+}
+
+#[tokio::test]
+#[ignore = "needs servers: run tests/live"]
 async fn events_are_collected_too() {
     let scene = Scene::new().await;
     let event = scene.add(EVENT, "event", &[MAP.nobody()]).await;

@@ -148,9 +148,30 @@ async fn it_has_help_and_names_a_bad_flag() {
 
     let scene = Scene::new().await;
     let reader = scene.documented(1).await;
-    for flags in [&["--ignore=secrets"][..], &["--ignore=secrets", "--graph"]] {
+    for flags in [&["--ignore=v1/Pod"][..], &["--ignore=v1/Pod", "--graph"]] {
         let (status, _, log) = output(reader.example("owner_gc", flags)).await;
         assert_eq!(status, Some(1));
-        assert!(log.contains("ignore") && log.contains("secrets"), "{log}");
+        assert!(log.contains("ignore") && log.contains("v1/Pod"), "{log}");
     }
+}
+
+#[tokio::test]
+#[ignore = "needs servers: run tests/live"]
+async fn it_ignores_kinds_as_kubectl_spells_them_and_warns_of_one_that_matches_none() {
+    let scene = Scene::new().await;
+    let (gone, policy) = (
+        [MAP.nobody()],
+        Kind::namespaced("networking.k8s.io", "NetworkPolicy"),
+    );
+    let role = scene.add(ROLE, "role", &gone).await;
+    let policy = scene.add(policy, "policy", &gone).await;
+    let secret = scene.add(SECRET, "secret", &gone).await;
+    let flags = ["--ignore", "ClusterRole, netpol,Job,Jbo"];
+    let collector = scene.documented(0).await.example("owner_gc", &flags);
+    secret.goes().await;
+    scene.see_garbage_go().await;
+    assert!(role.is_live().await && policy.is_live().await);
+    let log = collector.stderr();
+    assert!(log.contains("\"Jbo\" matches no kind"), "{log}");
+    assert_eq!(log.matches("ignore: ").count(), 1, "{log}");
 }

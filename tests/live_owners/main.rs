@@ -7,3 +7,4 @@ mod differential;
 mod example;
 mod requests;
 mod scene;
+mod spellings;

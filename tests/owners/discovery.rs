@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use tenure::backend::Propagation::{Background, Orphan};
+use tenure::backend::Propagation::{Background, Foreground, Orphan};
 use tenure::backend::{Cluster, Discovery, Error, ErrorKind, Served, Warning, memory};
 use tenure::owners::{self, Collector};
 use tenure::{Clock, OwnerReference, Resource};
@@ -171,4 +171,26 @@ async fn a_wait_for_a_discovery_that_never_answers_ends_at_shutdown() {
     let (waited, ()) = tokio::join!(collector.wait_for_sync(), stop);
     assert_eq!(waited, Err(owners::Error::ShutDown));
     assert_eq!(collector.last_error(), Some(down().into()));
+}
+
+#[tokio::test(start_paused = true)]
+async fn deletions_end_on_a_server_with_no_core_group_but_not_on_one_whose_core_is_down() {
+    for policy in [Foreground, Orphan] {
+        let world = World::default();
+        let owner = world.add(widgets(), "a", &[]);
+        let dependent = world.add(widgets(), "b", &[owner.blocking()]);
+        let cluster = Spoilt::new(&world);
+        cluster.set(|it| Ok(Discovery::new(it.kinds, vec![(String::new(), down())])));
+        let _collector = cluster.synced().await;
+        owner.delete(policy);
+        settle().await;
+        assert!(!owner.is_gone());
+        cluster.set(|it| {
+            let absent = Error::new(ErrorKind::NotServed, "404");
+            Ok(Discovery::new(it.kinds, vec![(String::new(), absent)]))
+        });
+        settle().await;
+        assert!(owner.is_gone());
+        assert_eq!(dependent.is_live(), policy == Orphan);
+    }
 }

@@ -65,7 +65,7 @@ async fn a_dry_run_foretells_a_real_one() {
         said
     };
     assert_eq!(said(true), said(false));
-    assert_eq!(said(true).len(), 13);
+    assert_eq!(said(true).len(), 12);
 }
 
 #[tokio::test(start_paused = true)]

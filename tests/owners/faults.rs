@@ -118,14 +118,16 @@ async fn a_kind_that_cannot_be_listed_delays_finalizers_visibly_and_nothing_else
 
 #[tokio::test(start_paused = true)]
 async fn a_kind_that_is_ignored_is_neither_collected_nor_waited_for() {
-    let world = World::new();
-    let owner = world.add(maps(), "a", &[]);
-    let secret = world.add(secrets(), "b", &[owner.blocking()]);
-    let widget = world.add(widgets(), "c", &[owner.blocking()]);
-    let _collector = world.start_with(Config::default().with_ignore(["Secret", "*.example.com"]));
-    owner.delete(Foreground);
-    settle().await;
-    assert!(owner.is_gone() && secret.is_live() && widget.is_live());
+    for ignored in [["Secret", "*.example.com"], ["secrets", "Widget"]] {
+        let world = World::new();
+        let owner = world.add(maps(), "a", &[]);
+        let secret = world.add(secrets(), "b", &[owner.blocking()]);
+        let widget = world.add(widgets(), "c", &[owner.blocking()]);
+        let _collector = world.start_with(Config::default().with_ignore(ignored));
+        owner.delete(Foreground);
+        settle().await;
+        assert!(owner.is_gone() && secret.is_live() && widget.is_live());
+    }
 }
 
 #[tokio::test(start_paused = true)]

@@ -41,8 +41,12 @@ async fn a_malformed_reference_deletes_nothing() {
 }
 
 #[tokio::test(start_paused = true)]
-async fn a_kind_or_version_that_is_not_served_deletes_nothing() {
-    for (api_version, kind) in [("example.com/v1", "Widget"), ("v2", "ConfigMap")] {
+async fn a_kind_that_is_not_served_deletes_nothing() {
+    for (api_version, kind) in [
+        ("example.com/v1", "Widget"),
+        ("apps/v1", "ConfigMap"),
+        ("v1", "CONFIGMAP"),
+    ] {
         let world = World::new();
         let reference = OwnerReference::new(api_version, kind, "a", "c0ffee".into());
         let dependent = world.add(secrets(), "b", &[reference, world.departed("gone")]);

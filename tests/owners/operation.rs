@@ -26,7 +26,7 @@ async fn a_bad_setting_is_refused_by_name() {
         ("discovery_interval", json!("0s")),
         ("census_interval", json!("0s")),
         ("request_timeout", json!("0s")),
-        ("ignore", json!(["secrets"])),
+        ("ignore", json!([""])),
         ("ignore", json!(["Apps/v1/Deployment"])),
         ("backoff", json!({"first": "0s"})),
     ] {

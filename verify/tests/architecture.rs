@@ -19,9 +19,6 @@ const IMPURE_ROOTS: &str = "tokio tracing metrics futures_util fastrand kube etc
 /// may import from them, and cannot use the traits without a word from the lists above.
 const VOCABULARY: &str = "backend::cluster backend::error backend::kv backend::read backend::write";
 
-/// Protocols whose code and models do not follow these rules yet.
-const EXEMPT: &[&str] = &["owners"];
-
 const MODEL_MODULES: [&str; 7] = [
     "checks", "mod", "spec", "upstream", "weaken", "words", "world",
 ];
@@ -183,10 +180,6 @@ fn protocols() -> Vec<String> {
     folders.into_iter().map(|(name, _)| name).collect()
 }
 
-fn bound_protocols() -> impl Iterator<Item = String> {
-    (protocols().into_iter()).filter(|name| !EXEMPT.contains(&name.as_str()))
-}
-
 #[track_caller]
 fn assert_none(problems: impl IntoIterator<Item = String>) {
     let problems = Vec::from_iter(problems);
@@ -196,7 +189,7 @@ fn assert_none(problems: impl IntoIterator<Item = String>) {
 #[test]
 fn machines_are_pure_and_import_only_what_is_pure() {
     let source = Source::read("src");
-    assert_none(bound_protocols().flat_map(|it| source.impurities(&it)));
+    assert_none(protocols().iter().flat_map(|it| source.impurities(it)));
 }
 
 #[test]
@@ -243,7 +236,7 @@ fn no_protocol_imports_another_but_the_informer() {
 fn the_driver_and_the_model_both_call_the_wire_translation() {
     let (library, models) = (Source::read("src"), Source::read("models/src"));
     let mut problems = Vec::new();
-    for protocol in bound_protocols() {
+    for protocol in protocols() {
         let [machine, wire] =
             ["machine", "machine::wire"].map(|it| names(&format!("{protocol}::{it}")));
         let mut drivers = library
@@ -266,7 +259,7 @@ fn the_driver_and_the_model_both_call_the_wire_translation() {
 #[test]
 fn every_model_has_the_same_modules_and_a_short_spec() {
     let mut problems = Vec::new();
-    for protocol in bound_protocols() {
+    for protocol in protocols() {
         let folder = checkout().join("models/src").join(&protocol);
         let modules: BTreeSet<_> = entries(&folder).into_iter().map(|it| it.0).collect();
         if !modules.iter().eq(MODEL_MODULES) {

@@ -1,16 +1,13 @@
-//! Kubernetes' own collector as it stood at each incident, cut down to background and orphan
-//! deletion in namespaces.
+//! Kubernetes' own controllers as they stood at each incident. Its collector is cut down to
+//! background and orphan deletion in namespaces, and uses our machine only to store what it hears.
 
-use std::collections::BTreeSet;
-
-use tenure::Version;
-use tenure::machine::{Machine, Time};
 use tenure::owners::machine::*;
 
-use super::graphs::{Id, Small};
-use super::serve::Objects;
+use super::spec;
+use super::world::spell::{self, Request, Small};
+use super::world::{Call, Conduct, Sound};
 
-#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(super) enum Bug {
     /// Absence is cached by UID alone.
     AbsentByUid,
@@ -21,115 +18,89 @@ pub(super) enum Bug {
     OrphanUnseen,
 }
 
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
-pub(super) struct Upstream {
-    bug: Bug,
-    pub(super) objects: Objects,
-    absent: BTreeSet<Id>,
-}
+impl Bug {
+    fn act(self, memory: &Collector<Small>, id: &Id<Small>) -> Option<Effect<Small>> {
+        let cache = memory.graph().objects();
+        let object = cache.get(id)?;
+        let write = |change| Some(Effect::write(id, object, change));
+        let owners = || object.references.iter().map(|it| (it, it.at(id.namespace)));
 
-impl Upstream {
-    pub(super) fn new(bug: Bug) -> Self {
-        Self {
-            bug,
-            objects: Objects::new(),
-            absent: BTreeSet::new(),
+        // `removeFinalizer`, once the cache shows no dependent.
+        if object.phase == Phase::Orphaning && !cache.values().any(|it| it.payload.1.names(id.uid))
+        {
+            return write(Change::Release(Phase::Orphaning));
         }
-    }
-
-    fn is_absent(&self, owner: &Id) -> bool {
-        match self.bug {
-            Bug::AbsentByUid => self.absent.iter().any(|other| other.uid == owner.uid),
-            _ => self.absent.contains(owner),
-        }
-    }
-
-    /// `orphanDependents`, for one dependent.
-    fn orphan(&self, id: &Id, object: &Object<Small>) -> Option<Effect<Small>> {
-        let position = object.references.iter().position(|it| {
-            let owner = self.objects.get(&it.at(id.namespace).id);
-            owner.is_some_and(|owner| owner.phase == Phase::Orphaning)
-        })?;
-        let change = Change::Strip([(position, Standing::Orphaning)].into());
-        Some(write(id, object.version.clone(), change))
-    }
-
-    /// `removeFinalizer`, once the cache shows no dependent.
-    fn release(&self, id: &Id, object: &Object<Small>) -> Option<Effect<Small>> {
-        let mut references = self.objects.values().flat_map(|it| &it.references);
-        let change = Change::Release(Phase::Orphaning);
-        (references.all(|it| it.uid != id.uid)).then(|| write(id, object.version.clone(), change))
-    }
-
-    /// `attemptToDeleteItem`.
-    fn attempt_to_delete(&self, id: &Id, object: &Object<Small>) -> Option<Effect<Small>> {
-        let mut owners = object
-            .references
-            .iter()
-            .map(|it| it.at(id.namespace))
-            .peekable();
-        owners.peek()?;
-        let Some(owner) = owners.find(|owner| !self.is_absent(&owner.id)) else {
-            let version = match self.bug {
-                Bug::UidOnlyDelete => Version::default(),
-                _ => object.version.clone(),
-            };
-            return Some(write(id, version, Change::Collect(object.policy)));
+        owners().next().filter(|_| object.phase == Phase::Live)?;
+        // `orphanDependents`, for one dependent.
+        let is_orphaning = |owner| {
+            cache
+                .get(&owner)
+                .is_some_and(|it| it.phase == Phase::Orphaning)
         };
-        let (dependent, answers) = (id.clone(), Vec::new());
-        let unseen = !self.objects.contains_key(&owner.id);
-        unseen.then_some(Effect::LookUp(Lookup {
-            owner,
-            dependent,
-            answers,
-        }))
-    }
-
-    fn act(&self, id: &Id) -> Option<Effect<Small>> {
-        let object = self.objects.get(id)?;
-        match object.phase {
-            Phase::Orphaning => self.release(id, object),
-            Phase::Live => (self.orphan(id, object)).or_else(|| self.attempt_to_delete(id, object)),
-            _ => None,
+        if let Some(position) = owners().position(|(_, owner)| is_orphaning(owner)) {
+            return write(Change::Strip([(position, Standing::Orphaning)].into()));
         }
+        // `attemptToDeleteItem`.
+        let is_absent = |owner: &Id<Small>| {
+            let mut absent = memory.absent().addresses().iter();
+            absent
+                .any(|it| it.id == *owner || (self == Self::AbsentByUid && it.id.uid == owner.uid))
+        };
+        let Some((reference, owner)) = owners().find(|(_, owner)| !is_absent(owner)) else {
+            return write(Change::Collect(object.policy));
+        };
+        (!cache.contains_key(&owner)).then(|| {
+            let owner = Address {
+                id: owner,
+                api_version: reference.api_version,
+            };
+            Effect::LookUp(Lookup {
+                owner,
+                at: reference.api_version,
+                dependent: id.clone(),
+                answers: Vec::new(),
+            })
+        })
     }
 }
 
-fn write(id: &Id, version: Version, change: Change) -> Effect<Small> {
-    let (id, payload) = (id.clone(), ());
-    Effect::Write(Write {
-        id,
-        version,
-        payload,
-        change,
-    })
-}
-
-impl Machine for Upstream {
-    type Input = Input<Small>;
-    type Effect = Effect<Small>;
-
-    fn handle(&mut self, _: Time, input: Input<Small>, effects: &mut Vec<Effect<Small>>) {
-        match input {
+impl Conduct for Bug {
+    fn handle(&self, memory: &mut Collector<Small>, input: Input<Small>) -> Vec<Effect<Small>> {
+        let goes_on = match &input {
             Input::Turn(Job::Object(id)) => {
-                let retry = Effect::Retry(Job::Object(id.clone()));
-                return effects
-                    .extend(self.act(&id).into_iter().flat_map(|it| [retry.clone(), it]));
+                let with_retry = |it| vec![Effect::Retry(Job::Object(id.clone())), it];
+                return self.act(memory, id).map(with_retry).unwrap_or_default();
             }
-            Input::Found(lookup, Ok(found))
-                if found.is_none_or(|it| it.0 != lookup.owner.id.uid) =>
-            {
-                self.absent.insert(lookup.owner.id);
-                effects.extend(self.act(&lookup.dependent));
-            }
-            Input::Seen(id, object) => _ = self.objects.insert(id, object),
-            Input::Gone(address) => _ = self.objects.remove(&address.id),
-            _ => return,
-        }
-        effects.extend(
-            self.objects
-                .keys()
-                .map(|id| Effect::Wake(Job::Object(id.clone()))),
-        );
+            Input::Found(lookup, Ok(None)) => Some(lookup.dependent.clone()),
+            Input::Seen(..) | Input::Gone(_) | Input::Discovered(_) => None,
+            _ => return Vec::new(),
+        };
+        Sound.handle(memory, input);
+        let wakes =
+            (memory.graph().objects().keys()).map(|id| Effect::Wake(Job::Object(id.clone())));
+        (goes_on
+            .and_then(|id| self.act(memory, &id))
+            .into_iter()
+            .chain(wakes))
+        .collect()
+    }
+
+    fn request(&self, write: &Write<Small>) -> Request {
+        let mut request = Sound.request(write);
+        request
+            .preconditions
+            .version
+            .take_if(|_| *self == Self::UidOnlyDelete);
+        request
+    }
+}
+
+/// A controller that adopts on the word of its cache, beside our collector.
+#[derive(Debug)]
+pub(super) struct StaleAdopter;
+
+impl Conduct for StaleAdopter {
+    fn adopt(&self, cached: &spec::Object, child: &spec::Object) -> Option<Call> {
+        spell::adoption(cached, Some(cached), child).map(Call::Adopt)
     }
 }

@@ -1,21 +1,12 @@
 //! Puts steps, requests and objects into a story's words.
 
-use tenure::backend::Propagation;
-use tenure::owners::machine::{Change, Phase};
+use tenure::backend::{ErrorKind, Propagation};
+use tenure::owners::machine::{Id, Types};
 
-use super::cluster::{Body, phase, uid};
-use super::graphs::{Id, NAMES, Reference, SERVED_VERSION};
-use super::model::{Model, State, Step, Timing};
-use super::replica::CENSUS;
-use super::serve::{Call, Reply};
+use super::spec::{Object, Reference, Spelling, State, Step};
+use super::world::spell::{Edit, Request, Small, letter};
+use super::world::{ADOPTER, Call, Kind, Model, NAMES, Reply, Site, Timing};
 use crate::World;
-
-const KINDS: [&str; 4] = ["ConfigMap", "Secret", "Node", "Widget"];
-const NAMESPACES: [&str; 2] = ["shop", "test"];
-
-fn letter(name: u8) -> char {
-    char::from(b'A' + name % NAMES)
-}
 
 /// "A", or "the new A" for an object that reuses the name.
 fn who(uid: u8) -> String {
@@ -26,15 +17,24 @@ fn who(uid: u8) -> String {
     )
 }
 
-fn place(id: &Id) -> String {
-    let (kind, name) = (KINDS[usize::from(id.kind)], letter(id.name));
-    match id.namespace {
-        Some(namespace) => format!(
-            "{kind} {name} in namespace {}",
-            NAMESPACES[usize::from(namespace)]
-        ),
+fn place(kind: &str, name: &str, namespace: Option<&str>) -> String {
+    match namespace {
+        Some(namespace) => format!("{kind} {name} in namespace {namespace}"),
         None => format!("{kind} {name}"),
     }
+}
+
+fn address(id: &Id<Small>) -> String {
+    let kind = Small::text(&id.kind).rsplit('/').next().unwrap_or_default();
+    place(
+        kind,
+        Small::text(&id.name),
+        id.namespace.as_ref().map(Small::text),
+    )
+}
+
+fn site(uid: u8, site: Site) -> String {
+    place(site.kind.real().name(), letter(uid), site.namespace())
 }
 
 fn list(items: impl IntoIterator<Item = String>, none: &str) -> String {
@@ -47,18 +47,16 @@ fn list(items: impl IntoIterator<Item = String>, none: &str) -> String {
 }
 
 fn reference(reference: &Reference) -> String {
-    let remark = if reference.malformed {
-        " (malformed)"
-    } else if reference.api_version != SERVED_VERSION {
-        " (at an API version that is not served)"
-    } else if reference.name != reference.uid % NAMES {
-        " (under a wrong name)"
-    } else if !reference.blocks {
-        " (not blocking)"
-    } else {
-        ""
+    let remark = match reference.spelling {
+        Spelling::Malformed => " (malformed)",
+        Spelling::LowerCaseKind => " (with its kind in lower case)",
+        Spelling::RetiredVersion => " (at an API version that is not served)",
+        Spelling::WrongName => " (under a wrong name)",
+        Spelling::Plain if reference.kind == Kind::Gadget => " (of a kind that is not served)",
+        Spelling::Plain if !reference.blocks => " (not blocking)",
+        Spelling::Plain => "",
     };
-    format!("{}{remark}", who(reference.uid))
+    format!("{}{remark}", who(reference.owner))
 }
 
 fn owners(references: &[Reference]) -> String {
@@ -72,12 +70,12 @@ fn owners(references: &[Reference]) -> String {
     }
 }
 
-fn condition(phase: Phase) -> &'static str {
-    match phase {
-        Phase::Live => "",
-        Phase::Terminating => "is terminating, and ",
-        Phase::Foreground => "is in foreground deletion, and ",
-        Phase::Orphaning => "is being deleted with the orphan policy, and ",
+fn condition(object: &Object) -> &'static str {
+    match object.body.policy {
+        _ if !object.deleting => "",
+        Propagation::Foreground => "is in foreground deletion, and ",
+        Propagation::Orphan => "is being deleted with the orphan policy, and ",
+        _ => "is terminating, and ",
     }
 }
 
@@ -89,8 +87,9 @@ fn policy(policy: Propagation) -> &'static str {
     }
 }
 
-pub(super) fn object(id: &Id, phase: Phase, body: &Body) -> String {
-    let new = if id.uid < NAMES { "" } else { "the new " };
+pub(super) fn object(object: &Object) -> String {
+    let body = &object.body;
+    let new = if body.uid < NAMES { "" } else { "the new " };
     let held = if body.held {
         "has another controller's finalizer, and "
     } else {
@@ -98,8 +97,8 @@ pub(super) fn object(id: &Id, phase: Phase, body: &Body) -> String {
     };
     format!(
         "{new}{} {}{held}{}",
-        place(id),
-        condition(phase),
+        site(body.uid, body.site),
+        condition(object),
         owners(&body.references)
     )
 }
@@ -115,26 +114,38 @@ pub(super) fn timing(timing: Timing) -> &'static str {
 
 /// Tells of a step that is about to be taken.
 pub(super) fn tell(world: &mut World<Model>, step: Step) {
-    let current = |state: &State, name| state.cluster.server.get(&name).map_or(name, uid);
+    let current = |state: &State, name| {
+        state
+            .cluster
+            .server
+            .get(&name)
+            .map_or(name, |it| it.body.uid)
+    };
     let who_acts = match step {
         Step::Turn(actor, _)
         | Step::Watch(actor, ..)
         | Step::Discover(actor)
-        | Step::Rewatch(actor, _)
+        | Step::Rewatch(actor)
         | Step::Rewind(actor, _) => actor.name(),
-        Step::LetGo(_) => "another controller",
+        Step::LetGo(_) | Step::Touch(_) => "another controller",
+        Step::Adopt => ADOPTER.name(),
         _ => "a user",
     };
     world.say(who_acts, |state| match step {
-        Step::Turn(_, CENSUS) => "starts a census of dependents".to_owned(),
-        Step::Turn(_, uid) => format!("takes up {}", who(uid)),
-        Step::Watch(actor, name, merged) => {
-            match &state.replicas[actor.index()].unseen[usize::from(name)][merged] {
+        Step::Turn(_, None) => "starts a census of dependents".to_owned(),
+        Step::Turn(_, Some(uid)) => format!("takes up {}", who(uid)),
+        Step::Watch(actor, name, skip) => {
+            match state.replicas[actor.index()]
+                .cache
+                .unseen(&name)
+                .nth(skip)
+                .flatten()
+            {
                 Some(it) => {
-                    let (condition, owners) = (condition(phase(it)), owners(&it.body.references));
+                    let (condition, owners) = (condition(it), owners(&it.body.references));
                     format!(
                         "sees in its watch that {} {condition}{owners}",
-                        who(uid(it))
+                        who(it.body.uid)
                     )
                 }
                 None => format!("sees in its watch that {} is gone", letter(name)),
@@ -142,7 +153,9 @@ pub(super) fn tell(world: &mut World<Model>, step: Step) {
         }
         Step::Discover(_) if state.cluster.widgets_served => "discovers the kind Widget".to_owned(),
         Step::Discover(_) => "discovers that the kind Widget is gone".to_owned(),
-        Step::Rewatch(_, kind) => format!("starts its watch of {}s over", KINDS[usize::from(kind)]),
+        Step::Rewatch(_) => "starts its watch of Widgets over".to_owned(),
+        Step::Touch(name) => format!("writes the status of {}", letter(name)),
+        Step::Adopt => "looks for a child to adopt, with a cache that shows A as live".to_owned(),
         Step::Rewind(_, name) => format!(
             "sees the first state of {} in its watch again",
             letter(name)
@@ -161,7 +174,7 @@ pub(super) fn tell(world: &mut World<Model>, step: Step) {
                 .cluster
                 .server
                 .get(&name)
-                .map(|it| it.body.references[position].uid);
+                .map(|it| it.body.references[position].owner);
             format!(
                 "removes {}'s reference to {}",
                 letter(name),
@@ -169,14 +182,14 @@ pub(super) fn tell(world: &mut World<Model>, step: Step) {
             )
         }
         Step::Create(uid) => {
-            let id = state.cluster.id(uid);
-            let crd = if state.cluster.serves(id.kind) {
+            let at = state.cluster.site(uid);
+            let crd = if state.cluster.serves(at.kind) {
                 ""
             } else {
                 "installs a CRD, and "
             };
             let new = if uid < NAMES { "" } else { "a new " };
-            format!("{crd}creates {new}{}", place(&id))
+            format!("{crd}creates {new}{}", site(uid, at))
         }
         Step::RemoveCrd => "deletes the CRD of Widgets, and so every Widget".to_owned(),
     });
@@ -184,58 +197,53 @@ pub(super) fn tell(world: &mut World<Model>, step: Step) {
 
 pub(super) fn call(call: &Call) -> String {
     match call {
-        Call::LookUp(lookup) => {
-            format!(
-                "get {}, which {} names",
-                place(&lookup.owner.id),
-                who(lookup.dependent.uid)
-            )
-        }
-        Call::List { census, kinds, .. } => {
-            let owners = list(census.owners.keys().map(|id| who(id.uid)), "");
-            match kinds {
-                None => format!("list the dependents of {owners}"),
-                Some(_) => format!("list another kind, for the dependents of {owners}"),
+        Call::LookUp(lookup) => format!(
+            "get {}, which {} names",
+            address(&lookup.owner.id),
+            who(lookup.dependent.uid)
+        ),
+        Call::Reread(write) => format!("get {} afresh", address(&write.id)),
+        Call::ReadOwner(_) => "get A".to_owned(),
+        Call::List(census, left, _) => {
+            let subjects = list(census.subjects().copied().map(who), "");
+            match left {
+                None => format!("list the dependents of {subjects}"),
+                Some(_) => format!("list another kind, for the dependents of {subjects}"),
             }
         }
-        Call::Write {
-            id,
-            preconditions,
-            change,
-            references,
-        } => {
-            let object = who(id.uid);
-            let what = match change {
-                Change::Collect(how) => format!("delete {object} {}", policy(*how)),
-                Change::Cascade => format!("delete {object} in the foreground"),
-                Change::Release(Phase::Orphaning) => {
-                    format!("remove the finalizer orphan from {object}")
-                }
-                Change::Release(_) => {
-                    format!("remove the finalizer foregroundDeletion from {object}")
-                }
-                Change::Strip(_) | Change::Unblock(_) => {
-                    format!("patch {object} so that it {}", owners(references))
-                }
-            };
-            match (&preconditions.uid, &preconditions.version) {
-                (_, Some(_)) => format!("{what}, if it is unchanged"),
-                (Some(_), None) => format!("{what}, if it has the same UID"),
-                (None, None) => format!("{what}, by name"),
-            }
+        Call::Write(request, write) => {
+            self::request(request, &who(write.id.uid), write.object.policy)
         }
+        Call::Adopt(request) => {
+            self::request(request, letter(request.name), Propagation::Background)
+        }
+    }
+}
+
+fn request(request: &Request, object: &str, finalizer: Propagation) -> String {
+    let what = match &request.edit {
+        Edit::Delete(how) => format!("delete {object} {}", policy(*how)),
+        Edit::Owners(references) => format!("patch {object} so that it {}", owners(references)),
+        Edit::Finalizers(..) if finalizer == Propagation::Orphan => {
+            format!("remove the finalizer orphan from {object}")
+        }
+        Edit::Finalizers(..) => format!("remove the finalizer foregroundDeletion from {object}"),
+    };
+    match (&request.preconditions.uid, &request.preconditions.version) {
+        (_, Some(_)) => format!("{what}, if it is unchanged"),
+        (Some(_), None) => format!("{what}, if it has the same UID"),
+        (None, None) => format!("{what}, by name"),
     }
 }
 
 pub(super) fn reply(reply: &Reply) -> String {
     match reply {
         Reply::Found(None) => "not found".to_owned(),
-        Reply::Found(Some((uid, Phase::Live))) => format!("here is {}", who(*uid)),
-        Reply::Found(Some((uid, phase))) => {
-            format!("{} {}still exists", who(*uid), condition(*phase))
-        }
-        Reply::Listed { objects, .. } => list(objects.keys().map(|id| who(id.uid)), "none"),
+        Reply::Found(Some(it)) if !it.deleting => format!("here is {}", who(it.body.uid)),
+        Reply::Found(Some(it)) => format!("{} {}still exists", who(it.body.uid), condition(it)),
+        Reply::Listed(objects, _) => list(objects.iter().map(|it| who(it.body.uid)), "none"),
         Reply::Done => "done".to_owned(),
-        Reply::Refused(why) => format!("refused, since {why}"),
+        Reply::Refused(ErrorKind::NotServed) => "refused, since a kind cannot be read".to_owned(),
+        Reply::Refused(_) => "refused, since it has changed, or is gone".to_owned(),
     }
 }

@@ -3,6 +3,7 @@
 use http::{Method, Request};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResourceList;
 use kube::Client;
+use kube::client::Body;
 use serde::de::DeserializeOwned;
 
 use super::transport::{Call, OBJECT_LIMIT, escape};
@@ -30,6 +31,10 @@ pub(super) async fn read<T: DeserializeOwned>(
     path: &str,
 ) -> Result<T, Error> {
     let body = call.send(client, Request::get(path), Vec::new()).await?;
+    decode(call, body).await
+}
+
+pub(super) async fn decode<T: DeserializeOwned>(call: &Call, body: Body) -> Result<T, Error> {
     serde_json::from_slice(&call.read(body, OBJECT_LIMIT).await?)
         .map_err(|error| call.error(ErrorKind::Undecodable, error))
 }

@@ -56,12 +56,27 @@ impl Call {
         request: http::request::Builder,
         body: Vec<u8>,
     ) -> Result<Body, Error> {
+        self.accept(self.respond(client, request, body).await?)
+            .await
+    }
+
+    /// Sends the request, and gives the response whatever its status.
+    pub(super) async fn respond(
+        &self,
+        client: &Client,
+        request: http::request::Builder,
+        body: Vec<u8>,
+    ) -> Result<Response<Body>, Error> {
         let body =
             (single_use(body).await).map_err(|error| self.error(ErrorKind::Unavailable, error))?;
         let request = (request.method(&self.method).body(body))
             .map_err(|error| self.error(ErrorKind::Invalid, error))?;
-        let response = client.send(request).await;
-        let (head, body) = response.map_err(|error| self.broken(&error))?.into_parts();
+        (client.send(request).await).map_err(|error| self.broken(&error))
+    }
+
+    /// The body of a successful response.
+    pub(super) async fn accept(&self, response: Response<Body>) -> Result<Body, Error> {
+        let (head, body) = response.into_parts();
         if head.status.is_success() {
             return Ok(body);
         }

@@ -9,7 +9,7 @@ use crate::machine::Time;
 pub(super) struct Pace {
     due: Option<Time>,
     not_before: Time,
-    started: Option<Time>,
+    running: bool,
     retries: u32,
     failures: u32,
     gap: Duration,
@@ -21,7 +21,7 @@ impl Pace {
         Self {
             due: None,
             not_before: Time::UNIX_EPOCH,
-            started: None,
+            running: false,
             retries: 0,
             failures: 0,
             gap,
@@ -46,7 +46,7 @@ impl Pace {
 
     /// When the next run may start, if one is wanted and none is under way.
     pub(super) fn next(&self) -> Option<Time> {
-        let due = self.due.filter(|_| self.started.is_none())?;
+        let due = self.due.filter(|_| !self.running)?;
         Some(due.max(self.not_before))
     }
 
@@ -57,17 +57,42 @@ impl Pace {
         due
     }
 
-    pub(super) fn start(&mut self, now: Time) {
-        self.started = Some(now);
+    pub(super) fn start(&mut self) {
+        self.running = true;
     }
 
-    /// A run is followed by a pause as long as itself, so it never takes most of the time.
-    pub(super) fn finish(&mut self, now: Time, error: Option<&Error>) {
-        let took = now.since(self.started.take().unwrap_or(now));
-        self.failures = error.map_or(0, |_| self.failures.saturating_add(1));
-        let pause = error.map_or(took, |error| {
+    /// A run that `took` long is followed by a pause as long, so it never takes most of the time.
+    pub(super) fn finish(&mut self, now: Time, took: Result<Duration, &Error>) {
+        self.running = false;
+        self.failures = took.map_or(self.failures.saturating_add(1), |_| 0);
+        let pause = took.unwrap_or_else(|error| {
             (self.backoff.delay(self.failures)).max(error.retry_after().unwrap_or_default())
         });
         self.not_before = now + pause.max(self.gap);
+    }
+}
+
+/// How much longer than usual a census waits for a cache, rather than page through a large kind.
+///
+/// It is zero for the first few that page. Under a stream of deletions it grows, until paging takes
+/// a tenth of the time.
+#[derive(Debug, Default)]
+pub(super) struct Patience {
+    /// When the lists so far are paid for, and the cost of the last.
+    debt: Option<(Time, Duration)>,
+}
+
+impl Patience {
+    const MOST: Duration = Duration::from_secs(60);
+
+    pub(super) fn at(&self, now: Time) -> Duration {
+        let owed = |(paid, cost): (Time, Duration)| paid.since(now).saturating_sub(cost * 2);
+        self.debt.map_or(Duration::ZERO, owed).min(Self::MOST)
+    }
+
+    pub(super) fn paged(&mut self, now: Time, took: Duration) {
+        let cost = took.saturating_mul(10).min(Self::MOST);
+        let from = self.debt.map_or(now, |(paid, _)| paid.max(now));
+        self.debt = Some((from + cost, cost));
     }
 }

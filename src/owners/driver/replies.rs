@@ -1,6 +1,5 @@
 //! Takes in what the watches and the requests bring back, and reports it.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures_util::FutureExt;
@@ -8,37 +7,39 @@ use futures_util::FutureExt;
 use super::watches::News;
 use super::{DISCOVERY_GAP, Driver};
 use crate::backend::{Cluster, Error, ErrorKind};
-use crate::owners::catalog::Catalog;
-use crate::owners::machine::{Census, Input, Lookup, Phase, Write};
-use crate::owners::objects::{Id, Object, Real, Snapshot};
-use crate::owners::requests::Requests;
+use crate::informer;
+use crate::machine::Time;
+use crate::owners::census::Listing;
+use crate::owners::machine::wire::{self, Catalog, Real, Snapshot};
+use crate::owners::machine::{Census, Input, Lookup, Write};
+use crate::owners::requests::{Id, Requests};
 use crate::owners::{self, Outcome, Reason, Report};
-use crate::{Uid, informer};
 
 pub(super) enum Reply {
-    Discovered(Result<Catalog, Error>),
+    /// With the time at which it began.
+    Discovered(Result<Catalog, Error>, Time),
+    Reread(Write<Real>, Found),
     Found(Lookup<Real>, Found),
-    Listed(Census<Real>, Listed),
+    Listed(Census<Real>, Result<Listing, Error>),
     /// With the object whose turn it ends.
     Written(Write<Real>, Option<Id>, Result<(), Error>),
     Warned(Result<(), Error>),
 }
 
-type Found = Result<Option<(Uid, Phase)>, Error>;
-type Listed = Result<(Catalog, BTreeMap<Id, Object>), Error>;
+type Found = Result<Option<Snapshot>, Error>;
 
 impl<C: Cluster> Driver<C> {
     pub(super) fn on_news(&mut self, news: News) {
         match news {
             News::Seen(object) => {
-                let id = object.id();
-                self.changed(&id, &object);
-                self.feed(Input::Seen(id, object.into_object()), None);
+                let (id, object) = object.into_entry();
+                self.changed(&id, &object.payload);
+                self.feed(Input::Seen(id, object), None);
             }
             News::Gone(object) => {
-                let address = object.address();
-                self.changed(&address.id, &object);
-                self.feed(Input::Gone(address), None);
+                let id = object.id();
+                self.changed(&id, &object);
+                self.feed(Input::Gone(id), None);
             }
             News::Failed(informer::Error::Backend(error)) => {
                 self.heed(&error, None);
@@ -65,10 +66,11 @@ impl<C: Cluster> Driver<C> {
 
     pub(super) fn on_reply(&mut self, reply: Reply) {
         match reply {
-            Reply::Discovered(catalog) => self.on_discovered(catalog),
+            Reply::Discovered(catalog, began) => self.on_discovered(catalog, began),
+            Reply::Reread(write, found) => self.on_reread(write, found),
             Reply::Found(lookup, found) => self.on_found(lookup, found),
             Reply::Listed(census, listed) => self.on_listed(census, listed),
-            Reply::Written(write, turn, written) => self.on_written(&write, turn, written),
+            Reply::Written(write, turn, written) => self.on_written(write, turn, written),
             Reply::Warned(Ok(())) => {}
             Reply::Warned(Err(error)) => self.failed(error),
         }
@@ -86,17 +88,33 @@ impl<C: Cluster> Driver<C> {
             });
         }
         let found = (found.map_err(|error| error.failure()))
-            .map(|real| self.pretence.found(&lookup.owner.id, real));
+            .map(|real| self.pretence.found(&lookup.owner.id, real))
+            .map(|owner| owner.map(|it| wire::found::<Real>(&it.resource)));
         let turn = lookup.dependent.clone();
         self.feed(Input::Found(lookup, found), Some(turn));
     }
 
-    fn on_written(&mut self, write: &Write<Real>, turn: Option<Id>, written: Result<(), Error>) {
-        let mut report = Report::change(&write.payload, &write.change);
+    fn on_reread(&mut self, write: Write<Real>, found: Found) {
+        let turn = write.id.clone();
+        let found = found
+            .map(|it| it.map(Snapshot::into_entry))
+            .map_err(|error| {
+                self.heed(&error, Some(&turn));
+                self.report_once(&turn, |it| {
+                    Report::kept(it, Reason::Busy).with_error(error.clone())
+                });
+                error.failure()
+            });
+        self.feed(Input::Reread(write, found), Some(turn));
+    }
+
+    fn on_written(&mut self, write: Write<Real>, turn: Option<Id>, written: Result<(), Error>) {
+        let mut report = Report::change(&write.object.payload, &write.change);
         match written {
             Ok(()) => self.reporter.report(report),
             Err(error) if matches!(error.kind(), ErrorKind::Conflict | ErrorKind::NotFound) => {
                 tracing::debug!(uid = %report.uid, %error, "the object changed first");
+                return self.feed(Input::Refused(write, error.kind()), turn);
             }
             Err(error) => {
                 self.heed(&error, turn.as_ref());
@@ -109,16 +127,20 @@ impl<C: Cluster> Driver<C> {
         }
     }
 
-    fn on_listed(&mut self, census: Census<Real>, listed: Listed) {
-        self.census.finish(self.clock.now(), listed.as_ref().err());
+    fn on_listed(&mut self, census: Census<Real>, listed: Result<Listing, Error>) {
+        let now = self.clock.now();
+        self.census.finish(now, listed.as_ref().map(|it| it.took));
         let result = if listed.is_ok() { "ok" } else { "failed" };
         metrics::counter!("tenure_owners_censuses_total", "result" => result).increment(1);
         let listed = match listed {
-            Ok((catalog, listed)) => {
-                if !catalog.has_same_kinds(&self.requests.catalog) {
+            Ok(listing) => {
+                if !listing.catalog.is_like(&self.requests.catalog) {
                     self.discovery.soon();
                 }
-                Ok(self.pretence.listed(listed))
+                if listing.paged {
+                    self.patience.paged(now, listing.took);
+                }
+                Ok(self.pretence.listed(listing.objects))
             }
             Err(error) => {
                 self.heed(&error, None);
@@ -133,9 +155,10 @@ impl<C: Cluster> Driver<C> {
         self.feed(Input::Listed(census, listed), None);
     }
 
-    fn on_discovered(&mut self, catalog: Result<Catalog, Error>) {
+    fn on_discovered(&mut self, catalog: Result<Catalog, Error>, began: Time) {
         let now = self.clock.now();
-        self.discovery.finish(now, catalog.as_ref().err());
+        self.discovery
+            .finish(now, catalog.as_ref().map(|_| now.since(began)));
         let catalog = match catalog {
             Ok(catalog) => catalog,
             Err(error) => {
@@ -145,31 +168,38 @@ impl<C: Cluster> Driver<C> {
         };
         let known = Arc::clone(&self.requests);
         self.discovery.at(now + known.config.discovery_interval);
-        for error in catalog.gaps(&known.config) {
+        for error in catalog.gaps() {
             self.failed(error.clone());
+        }
+        for warning in &catalog.ignored.warnings {
+            if !known.catalog.ignored.warnings.contains(warning) {
+                tracing::warn!("{warning}");
+            }
         }
         let (cluster, discovery) = (known.cluster.clone(), catalog.discovery.clone());
         self.kinds_changed = async move { cluster.changed(&discovery).await }.boxed();
-        self.discovered = true;
-        if !catalog.has_same_kinds(&known.catalog) {
-            self.adopt(Requests {
-                cluster: known.cluster.clone(),
-                config: known.config.clone(),
-                catalog,
-            });
+        let is_news =
+            !std::mem::replace(&mut self.discovered, true) || !catalog.is_like(&known.catalog);
+        self.requests = Arc::new(Requests {
+            cluster: known.cluster.clone(),
+            config: known.config.clone(),
+            catalog,
+        });
+        if is_news {
+            self.follow_catalog();
         }
     }
 
-    fn adopt(&mut self, requests: Requests<C>) {
-        self.feed(Input::Discovered(Arc::new(requests.catalog.scopes())), None);
+    fn follow_catalog(&mut self) {
+        let requests = Arc::clone(&self.requests);
+        self.feed(Input::Discovered(Arc::new(requests.catalog.kinds())), None);
         for kind in self.watches.prune(&requests) {
             self.pretence.forget_kind(&kind);
-            self.feed(Input::Unwatched(kind), None);
+            self.feed(Input::Unwatched(kind.into()), None);
         }
         if let Err(error) = self.watches.extend(&requests) {
             tracing::error!(%error, "a watch could not start");
         }
-        self.requests = Arc::new(requests);
         self.queue.wake_all();
         tracing::info!(kinds = self.watches.len(), "watching");
         metrics::gauge!("tenure_owners_watched_kinds").set(self.watches.len() as f64);
@@ -177,10 +207,14 @@ impl<C: Cluster> Driver<C> {
 
     /// Reports why an object is unsettled, unless an earlier turn has.
     pub(super) fn report_once(&mut self, id: &Id, report: impl FnOnce(&Snapshot) -> Report) {
-        let (Some(object), Some(said)) = (self.machine.graph().get(id), self.queue.note(id)) else {
+        let Some(object) = self.machine.graph().get(id) else {
             return;
         };
         let report = report(&object.payload);
+        // The members of a cycle take no turns.
+        let Some(said) = self.queue.note(id) else {
+            return self.reporter.report(report);
+        };
         let references = object.payload.references();
         said.retain(|old| old.owners.iter().all(|owner| references.contains(owner)));
         if (said.iter()).any(|old| (old.reason, &old.owners) == (report.reason, &report.owners)) {

@@ -1,7 +1,6 @@
 //! One informer for each kind, as one stream.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::task::{Context, Poll};
 
 use futures_util::StreamExt;
@@ -10,7 +9,7 @@ use tokio::sync::mpsc;
 
 use crate::backend::{Cluster, Kind, Served};
 use crate::informer::{self, Event, Informer, Subscription};
-use crate::owners::objects::{self, Snapshot, kind_name};
+use crate::owners::machine::wire::{self, Snapshot, kind_name};
 use crate::owners::requests::Requests;
 use crate::{ConfigError, Resource};
 
@@ -55,9 +54,14 @@ impl Watches {
         self.watches.iter().any(|watch| watch.starting)
     }
 
+    pub(super) fn caches(&self) -> Vec<(Served, Informer<Resource>)> {
+        let cache = |watch: &Watch| (watch.served.clone(), watch.informer.clone());
+        self.watches.iter().map(cache).collect()
+    }
+
     /// Stops the watches of kinds that are no longer covered, and names those kinds.
-    pub(super) fn prune(&mut self, requests: &Requests<impl Cluster>) -> BTreeSet<Arc<str>> {
-        let covered: Vec<_> = requests.catalog.covered(&requests.config).collect();
+    pub(super) fn prune(&mut self, requests: &Requests<impl Cluster>) -> BTreeSet<String> {
+        let covered: Vec<_> = requests.catalog.covered().collect();
         let stopped: BTreeSet<_> = (self.watches.iter())
             .filter(|watch| !covered.contains(&&watch.served))
             .map(|watch| kind_name(&watch.served.kind))
@@ -69,7 +73,7 @@ impl Watches {
 
     /// Watches the covered kinds that are not watched yet.
     pub(super) fn extend(&mut self, requests: &Requests<impl Cluster>) -> Result<(), ConfigError> {
-        for served in requests.catalog.covered(&requests.config) {
+        for served in requests.catalog.covered() {
             if self.watches.iter().any(|watch| watch.served == *served) {
                 continue;
             }
@@ -77,7 +81,7 @@ impl Watches {
             let informer = Informer::builder(requests.cluster.metadata(served, None))
                 .config(requests.config.informer())
                 .transform(|object| {
-                    objects::trim(object);
+                    wire::trim(object);
                     Ok(())
                 })
                 .on_error(move |error| drop(errors.send((kind.clone(), error.clone()))))

@@ -1,6 +1,6 @@
 use std::collections::{BTreeSet, VecDeque};
 
-use super::{Address, Types};
+use super::{Address, Id, Reference, Types};
 
 /// Owners that were looked up and not found, or seen deleted. A UID never comes back, so an entry stays true.
 ///
@@ -25,6 +25,14 @@ impl<T: Types> Absent<T> {
         &self.addresses
     }
 
+    /// Whether a watch has shown the deletion of the owner that a reference names.
+    pub(super) fn saw_deleted(&self, reference: &Reference<T>, dependent: &Id<T>) -> bool {
+        let first = Address::everywhere(Id::first_with(&reference.uid));
+        let mut same_uid =
+            (self.addresses.range(&first..)).take_while(|it| it.id.uid == reference.uid);
+        same_uid.any(|it| it.api_version == first.api_version && reference.names(&it.id, dependent))
+    }
+
     pub(super) fn insert(&mut self, address: &Address<T>) {
         if self.addresses.insert(address.clone()) {
             self.oldest_first.push_back(address.clone());
@@ -33,5 +41,13 @@ impl<T: Types> Absent<T> {
         for oldest in self.oldest_first.drain(..excess) {
             self.addresses.remove(&oldest);
         }
+    }
+}
+
+impl<T: Types> Address<T> {
+    /// The object at every API version.
+    pub fn everywhere(id: Id<T>) -> Self {
+        let api_version = T::Name::default();
+        Self { id, api_version }
     }
 }

@@ -1,14 +1,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Id, Object, Phase, Reference, Types};
-use crate::machine::{Visit, Visitor};
+use crate::machine::Visit;
 
 /// Who owns whom, as far as the watches have told. Each kind lags on its own.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Graph<T: Types> {
     objects: BTreeMap<Id<T>, Object<T>>,
     /// Each reference: the UID that it names, whether it blocks, and the object that holds it.
     /// That is never `None`, which serves to start a range.
+    #[visit(skip)]
     edges: BTreeSet<(T::Uid, bool, Option<Id<T>>)>,
 }
 
@@ -48,13 +49,7 @@ impl<T: Types> Graph<T> {
         &'a self,
         uid: &T::Uid,
     ) -> impl Iterator<Item = (&'a Id<T>, &'a Object<T>)> {
-        let first = Id {
-            uid: uid.clone(),
-            kind: T::Name::default(),
-            namespace: None,
-            name: T::Name::default(),
-        };
-        (self.objects.range(first..)).take_while(move |(id, _)| id.uid == *uid)
+        (self.objects.range(Id::first_with(uid)..)).take_while(move |(id, _)| id.uid == *uid)
     }
 
     /// The owner that one of `dependent`'s references validly names.
@@ -76,6 +71,11 @@ impl<T: Types> Graph<T> {
         edges.map_while(move |(named, _, dependent)| dependent.as_ref().filter(|_| named == uid))
     }
 
+    /// Whether no object names this one.
+    pub(super) fn is_leaf(&self, id: &Id<T>) -> bool {
+        self.naming(&id.uid, false).next().is_none()
+    }
+
     /// The dependents that an owner in a finalizing phase waits for.
     pub fn awaited<'a>(
         &'a self,
@@ -90,22 +90,35 @@ impl<T: Types> Graph<T> {
     }
 }
 
+impl<T: Types> Id<T> {
+    /// Sorts before every other with this UID.
+    pub(super) fn first_with(uid: &T::Uid) -> Self {
+        Self {
+            uid: uid.clone(),
+            kind: T::Name::default(),
+            namespace: None,
+            name: T::Name::default(),
+        }
+    }
+}
+
 impl<T: Types> Reference<T> {
     /// Whether this reference, held by `dependent`, validly names `owner`.
     pub(super) fn names(&self, owner: &Id<T>, dependent: &Id<T>) -> bool {
-        (&self.uid, &self.kind, &self.name) == (&owner.uid, &owner.kind, &owner.name)
+        (&self.uid, &self.name) == (&owner.uid, &owner.name)
+            && self.spells(&owner.kind)
             && !self.malformed
             && (owner.namespace.is_none() || owner.namespace == dependent.namespace)
+    }
+
+    /// Kubernetes takes a kind as it is served, or all in lower case.
+    pub(super) fn spells(&self, kind: &T::Name) -> bool {
+        let lower_case = || T::text(kind).bytes().map(|byte| byte.to_ascii_lowercase());
+        self.kind == *kind || T::text(&self.kind).bytes().eq(lower_case())
     }
 
     /// Whether it holds up the deletion of an owner in a finalizing phase.
     pub(super) fn holds(&self, phase: Phase) -> bool {
         self.blocks || phase == Phase::Orphaning
-    }
-}
-
-impl<T: Types> Visit for Graph<T> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.objects.visit(visitor);
     }
 }

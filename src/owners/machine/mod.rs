@@ -2,20 +2,21 @@
 //!
 //! The machine keeps what the watches report in a [`Graph`], and asks for a turn for each
 //! [`Job`] that the graph shows to have work. A turn arms its own retry before it sends anything,
-//! and every write is conditional on the state that it was decided on. So the machine needs no
-//! word of a write's outcome: either the watch shows the change, or the retry comes.
+//! and every write is conditional on the state that it was decided on. So either the watch
+//! shows the change, or the retry comes.
 //!
 //! The graph only ever says where to look. An object is deleted once the server has said
 //! of each owner that it is gone or going (`verdict.rs`), and a finalizer is removed on the word
-//! of a consistent list (`census.rs`).
+//! of a consistent list (`census.rs`). [`wire`] translates between these terms and Kubernetes'.
 
 mod absent;
 mod census;
 mod graph;
 mod types;
 mod verdict;
+pub mod wire;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 pub use absent::Absent;
@@ -24,23 +25,36 @@ pub use graph::Graph;
 pub use types::*;
 pub use verdict::Lookup;
 
-use crate::machine::{Machine, Time, Visit, Visitor};
+use crate::backend::ErrorKind;
+use crate::machine::{Machine, Time, Visit};
 
 /// One replica of the collector.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Collector<T: Types> {
     graph: Graph<T>,
-    scopes: Arc<Scopes<T>>,
+    #[visit(skip)]
+    kinds: Arc<Kinds<T>>,
+    #[visit(skip)]
     absent: Absent<T>,
-    /// The objects that wait for us to remove a finalizer.
-    finalizing: BTreeMap<Id<T>, Dependents>,
+    #[visit(skip)]
+    finalizing: BTreeMap<Id<T>, Finalizing<T>>,
+}
+
+/// What is known of an object that waits for us to remove a finalizer.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+struct Finalizing<T: Types> {
+    dependents: Dependents,
+    /// The dependents that block it, and that a census since its deletion found nothing to name.
+    leaves: BTreeSet<T::Uid>,
 }
 
 /// How much the graph knows of a finalizing object's dependents.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 enum Dependents {
     /// A lagging watch may hide some.
-    Unconfirmed,
+    Uncounted,
+    /// A census has failed, or has found the graph behind.
+    Doubted,
     /// A census found the graph to hold all that date from before the deletion.
     Confirmed,
 }
@@ -51,16 +65,22 @@ impl<T: Types> Machine for Collector<T> {
 
     fn handle(&mut self, _: Time, input: Input<T>, effects: &mut Vec<Effect<T>>) {
         match input {
-            Input::Discovered(scopes) => self.scopes = scopes,
+            Input::Discovered(kinds) => self.kinds = kinds,
             Input::Seen(id, object) => self.observe(&id, Some(object), effects),
-            Input::Gone(address) => self.bury(&address, effects),
+            Input::Gone(id) => self.bury(&id, effects),
             Input::Unwatched(kind) => self.forget(&kind, effects),
             Input::Turn(Job::Object(id)) => self.take_turn(id, effects),
             Input::Turn(Job::Census) => self.start_census(effects),
             Input::Found(lookup, Ok(found)) => self.found(lookup, found, effects),
-            Input::Listed(census, Ok(listed)) => self.finish_census(census, &listed, effects),
+            Input::Listed(census, listed) => {
+                self.finish_census(census, listed.as_ref().ok(), effects);
+            }
+            Input::Refused(write, ErrorKind::Conflict) => effects.extend(self.conflicted(write)),
+            Input::Reread(write, Ok(Some((id, object)))) => {
+                effects.extend(resend(write, &id, object))
+            }
             // Nothing is known, so nothing is done until the retry.
-            Input::Found(_, Err(_)) | Input::Listed(_, Err(_)) => {}
+            Input::Found(_, Err(_)) | Input::Refused(..) | Input::Reread(..) => {}
         }
     }
 }
@@ -70,7 +90,7 @@ impl<T: Types> Collector<T> {
     pub fn new(absent_capacity: usize) -> Self {
         Self {
             graph: Graph::new(),
-            scopes: Arc::default(),
+            kinds: Arc::default(),
             absent: Absent::new(absent_capacity),
             finalizing: BTreeMap::new(),
         }
@@ -87,6 +107,11 @@ impl<T: Types> Collector<T> {
     fn observe(&mut self, id: &Id<T>, after: Option<Object<T>>, effects: &mut Vec<Effect<T>>) {
         let phase = after.as_ref().map(|object| object.phase);
         let before = self.graph.set(id, after);
+        if (before.as_ref().zip(self.graph.get(id))).is_some_and(|(old, new)| old.is_like(new)) {
+            // If it has work, its retry is armed. To cut that short would send a write for each
+            // of another client's.
+            return;
+        }
         let new_phase = before.as_ref().map(|object| object.phase) != phase;
         let old_references = before.as_ref().map(|object| &object.references);
         let new_references = old_references != self.graph.get(id).map(|object| &object.references);
@@ -95,7 +120,9 @@ impl<T: Types> Collector<T> {
             self.finalizing.remove(id);
         } else if new_phase || new_references {
             // A new reference may close a cycle, and a census is what looks for those.
-            self.finalizing.insert(id.clone(), Dependents::Unconfirmed);
+            let (dependents, leaves) = (Dependents::Uncounted, BTreeSet::new());
+            self.finalizing
+                .insert(id.clone(), Finalizing { dependents, leaves });
         }
 
         self.wake(id, effects);
@@ -114,17 +141,17 @@ impl<T: Types> Collector<T> {
     }
 
     /// Remembers the absence, since a kind whose CRD is deleted cannot be looked up for long.
-    fn bury(&mut self, address: &Address<T>, effects: &mut Vec<Effect<T>>) {
-        if self.graph.naming(&address.id.uid, false).next().is_some() {
-            self.absent.insert(address);
+    fn bury(&mut self, id: &Id<T>, effects: &mut Vec<Effect<T>>) {
+        if !self.graph.is_leaf(id) {
+            self.absent.insert(&Address::everywhere(id.clone()));
         }
-        self.observe(&address.id, None, effects);
+        self.observe(id, None, effects);
     }
 
     /// The kind's objects may well exist still, so no census from before now counts.
     fn forget(&mut self, kind: &T::Name, effects: &mut Vec<Effect<T>>) {
-        for dependents in self.finalizing.values_mut() {
-            *dependents = Dependents::Unconfirmed;
+        for owner in self.finalizing.values_mut() {
+            owner.dependents = Dependents::Uncounted;
         }
         effects.push(Effect::Wake(Job::Census));
         let ids = self.graph.objects().keys();
@@ -138,20 +165,34 @@ impl<T: Types> Collector<T> {
         if self.work(id).is_some() {
             effects.push(Effect::Wake(Job::Object(id.clone())));
         }
-        if self.finalizing.get(id) == Some(&Dependents::Unconfirmed) {
+        if self
+            .dependents(id)
+            .is_some_and(|it| it != Dependents::Confirmed)
+        {
             effects.push(Effect::Wake(Job::Census));
         }
+    }
+
+    fn dependents(&self, id: &Id<T>) -> Option<Dependents> {
+        self.finalizing.get(id).map(|it| it.dependents)
     }
 
     /// The object, if the graph shows something to do about it.
     fn work(&self, id: &Id<T>) -> Option<&Object<T>> {
         let object = self.graph.get(id)?;
-        let unsettles = |reference| {
-            let owner = self.graph.owner(id, reference);
-            match owner.map(|(_, owner)| owner.phase) {
-                Some(Phase::Live | Phase::Terminating) => false,
-                Some(Phase::Orphaning) => true,
-                Some(Phase::Foreground) | None => object.phase == Phase::Live,
+        let unsettles = |reference: &Reference<T>| {
+            let Some((owner, Object { phase, .. })) = self.graph.owner(id, reference) else {
+                return object.phase == Phase::Live;
+            };
+            let awaits_census = || {
+                reference.blocks
+                    && self.dependents(owner) == Some(Dependents::Uncounted)
+                    && self.graph.is_leaf(id)
+            };
+            match phase {
+                Phase::Live | Phase::Terminating => false,
+                Phase::Orphaning => true,
+                Phase::Foreground => object.phase == Phase::Live && !awaits_census(),
             }
         };
         (object.references.iter().any(unsettles) || self.is_free(id, object)).then_some(object)
@@ -159,7 +200,7 @@ impl<T: Types> Collector<T> {
 
     /// Whether the object's finalizer has nothing left to wait for.
     fn is_free(&self, id: &Id<T>, object: &Object<T>) -> bool {
-        self.finalizing.get(id) == Some(&Dependents::Confirmed)
+        self.dependents(id) == Some(Dependents::Confirmed)
             && self.graph.awaited(id, object.phase).next().is_none()
     }
 
@@ -172,10 +213,26 @@ impl<T: Types> Collector<T> {
             self.judge(&id, object, Vec::new(), effects);
         }
     }
+
+    /// If others write an object faster than its watch delivers, the watch's version is never the
+    /// server's. A read of the object has a better chance.
+    fn conflicted(&self, write: Write<T>) -> Option<Effect<T>> {
+        let is_wanted = self.graph.get(&write.id)?.is_like(&write.object);
+        // The proof of a cycle holds for one version alone.
+        let can_resend = !write.reread && !matches!(write.change, Change::Unblock(_));
+        is_wanted.then(|| match can_resend {
+            true => Effect::Reread(write),
+            false => Effect::Busy(write.id),
+        })
+    }
 }
 
-impl<T: Types> Visit for Collector<T> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.graph.visit(visitor);
-    }
+/// The same write on the object's newest version, if the decision holds for that too.
+fn resend<T: Types>(write: Write<T>, id: &Id<T>, object: Object<T>) -> Option<Effect<T>> {
+    let holds = *id == write.id && object.is_like(&write.object);
+    holds.then_some(Effect::Write(Write {
+        object,
+        reread: true,
+        ..write
+    }))
 }

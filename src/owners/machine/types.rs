@@ -8,9 +8,9 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Census, Lookup};
-use crate::Version;
-use crate::backend::Propagation;
-use crate::machine::{Failure, Visit, Visitor};
+use crate::backend::{ErrorKind, Propagation};
+use crate::machine::{Failure, Visit};
+use crate::{Uid, Version};
 
 /// What the machine is generic over. A model uses single bytes.
 pub trait Types: Clone + Debug + Hash + Ord {
@@ -19,6 +19,10 @@ pub trait Types: Clone + Debug + Hash + Ord {
     type Uid: Clone + Debug + Hash + Ord;
     /// What a driver needs to carry out a write.
     type Payload: Clone + Debug + Eq + Hash;
+
+    fn name(text: &str) -> Self::Name;
+    fn text(name: &Self::Name) -> &str;
+    fn uid(uid: &Uid) -> Self::Uid;
 }
 
 /// One object, for all of its life.
@@ -34,6 +38,7 @@ pub struct Id<T: Types> {
 #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
 pub struct Address<T: Types> {
     pub id: Id<T>,
+    /// The default stands for every version.
     pub api_version: T::Name,
 }
 
@@ -50,14 +55,26 @@ pub struct Reference<T: Types> {
 }
 
 /// One state of an object.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Object<T: Types> {
     pub version: Version,
+    #[visit(skip)]
     pub phase: Phase,
     /// What its own finalizers ask for, should it be deleted.
+    #[visit(skip)]
     pub policy: Propagation,
+    #[visit(skip)]
     pub references: SmallVec<[Reference<T>; 1]>,
+    #[visit(skip)]
     pub payload: T::Payload,
+}
+
+impl<T: Types> Object<T> {
+    /// Whether the two differ in nothing that a decision rests on.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        (self.phase, self.policy, &self.references)
+            == (other.phase, other.policy, &other.references)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -72,15 +89,6 @@ pub enum Phase {
 }
 
 impl Phase {
-    pub fn of(deleting: bool, policy: Propagation) -> Self {
-        match (deleting, policy) {
-            (false, _) => Self::Live,
-            (true, Propagation::Foreground) => Self::Foreground,
-            (true, Propagation::Orphan) => Self::Orphaning,
-            (true, _) => Self::Terminating,
-        }
-    }
-
     pub fn is_finalizing(self) -> bool {
         matches!(self, Self::Foreground | Self::Orphaning)
     }
@@ -92,8 +100,19 @@ pub enum Scope {
     Cluster,
 }
 
-/// What the server serves, by API version and kind.
-pub type Scopes<T> = BTreeMap<(<T as Types>::Name, <T as Types>::Name), Scope>;
+/// An object in one state.
+pub type Entry<T> = (Id<T>, Object<T>);
+
+/// What the server serves, by kind.
+pub type Kinds<T> = BTreeMap<<T as Types>::Name, Versions<T>>;
+
+/// The API versions at which one kind is served.
+#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+pub struct Versions<T: Types> {
+    pub scopes: BTreeMap<T::Name, Scope>,
+    /// The version that answers for those that are not served, if one can.
+    pub stand_in: Option<T::Name>,
+}
 
 /// What is known of the owner that a reference names.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
@@ -129,11 +148,11 @@ pub enum Job<T: Types> {
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Input<T: Types> {
-    Discovered(Arc<Scopes<T>>),
+    Discovered(Arc<Kinds<T>>),
     /// A watch shows this state, which is no older than the last that it showed.
     Seen(Id<T>, Object<T>),
-    /// A watch of the whole kind, at this API version, shows the object deleted.
-    Gone(Address<T>),
+    /// A watch of the whole kind shows the object deleted.
+    Gone(Id<T>),
     /// The kind's watch was stopped. If another starts, it begins with a consistent list.
     Unwatched(T::Name),
     /// Answers [`Effect::Wake`] or [`Effect::Retry`]. A turn too many does no harm.
@@ -142,6 +161,10 @@ pub enum Input<T: Types> {
     Found(Lookup<T>, Result<Option<(T::Uid, Phase)>, Failure>),
     /// Answers [`Effect::List`].
     Listed(Census<T>, Result<BTreeMap<Id<T>, Object<T>>, Failure>),
+    /// The server said no to an [`Effect::Write`]. No other outcome has to be told.
+    Refused(Write<T>, ErrorKind),
+    /// Answers [`Effect::Reread`] with whatever has the name.
+    Reread(Write<T>, Result<Option<Entry<T>>, Failure>),
 }
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
@@ -153,50 +176,51 @@ pub enum Effect<T: Types> {
     /// Read an owner from the server.
     LookUp(Lookup<T>),
     /// Run discovery afresh, then list every kind consistently, for the objects that name one of
-    /// the census's owners. If any part fails, the whole has failed.
+    /// the census's subjects. If any part fails, the whole has failed.
     List(Census<T>),
     Write(Write<T>),
+    /// Read the object of this write from the server.
+    Reread(Write<T>),
     /// The object's reference at this position has a flaw.
     Report(Id<T>, usize, Flaw),
+    /// Others write the object so often that the collector has lost a race with them.
+    Busy(Id<T>),
 }
 
 impl<T: Types> Effect<T> {
     /// A write that lands only on this very state of the object.
-    pub(super) fn write(id: &Id<T>, object: &Object<T>, change: Change) -> Self {
+    pub fn write(id: &Id<T>, object: &Object<T>, change: Change) -> Self {
         Self::Write(Write {
             id: id.clone(),
-            version: object.version.clone(),
-            payload: object.payload.clone(),
+            object: object.clone(),
             change,
+            reread: false,
         })
     }
 }
 
-/// A write that is conditional on the UID in `id`, and on `version`.
-#[derive(Clone, Debug, Eq, Hash, PartialEq)]
+/// A write that is conditional on the UID in `id`, and on the version of `object`.
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Write<T: Types> {
+    #[visit(skip)]
     pub id: Id<T>,
-    pub version: Version,
-    pub payload: T::Payload,
+    pub object: Object<T>,
+    #[visit(skip)]
     pub change: Change,
+    /// Whether `object` has just been read from the server, and is not the watch's.
+    pub reread: bool,
 }
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub enum Change {
     /// Delete it: its owners are all absent.
     Collect(Propagation),
-    /// Delete it in the foreground: an owner waits for it, and so for its own dependents.
-    Cascade,
+    /// Delete it: an owner is in foreground deletion.
+    Cascade(Propagation),
     /// Remove the references at these positions.
     Strip(SmallVec<[(usize, Standing); 1]>),
     /// Clear `blockOwnerDeletion` at these positions.
     Unblock(SmallVec<[usize; 1]>),
     /// Remove the finalizer of this phase.
     Release(Phase),
-}
-
-impl<T: Types> Visit for Object<T> {
-    fn visit(&mut self, visitor: &mut dyn Visitor) {
-        self.version.visit(visitor);
-    }
 }

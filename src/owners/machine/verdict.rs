@@ -3,15 +3,29 @@
 use super::{
     Address, Change, Collector, Effect, Flaw, Id, Object, Phase, Reference, Scope, Standing, Types,
 };
+use crate::backend::Propagation;
 
 /// A live read of one owner. It carries the turn's state, so a turn that is dropped leaves none.
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]
 pub struct Lookup<T: Types> {
     pub owner: Address<T>,
+    /// The API version to ask: the owner's, or one that answers for it since that is not served.
+    pub at: T::Name,
     pub dependent: Id<T>,
     /// What the earlier lookups of this turn found.
     pub answers: Vec<(Address<T>, Standing)>,
 }
+
+impl<T: Types> Lookup<T> {
+    /// Whether an answer counts only if a fresh discovery shows no change. The owner's own version
+    /// may have just come, and on some servers each version has objects of its own.
+    pub fn needs_discovery(&self, found: Option<&T::Uid>) -> bool {
+        self.at != self.owner.api_version && found != Some(&self.owner.id.uid)
+    }
+}
+
+/// An owner, and the API version to ask for it.
+type Whereabouts<T> = (Address<T>, <T as Types>::Name);
 
 impl<T: Types> Collector<T> {
     pub(super) fn found(
@@ -49,11 +63,12 @@ impl<T: Types> Collector<T> {
         match standings {
             Ok(standings) => {
                 self.report(id, object, &standings, effects);
-                let change = verdict(object, &standings);
+                let change = verdict(object, &standings, || self.cascade(id, object));
                 effects.extend(change.map(|change| Effect::write(id, object, change)));
             }
-            Err(owner) => effects.push(Effect::LookUp(Lookup {
+            Err((owner, at)) => effects.push(Effect::LookUp(Lookup {
                 owner,
+                at,
                 dependent: id.clone(),
                 answers,
             })),
@@ -67,7 +82,7 @@ impl<T: Types> Collector<T> {
         object: &Object<T>,
         reference: &Reference<T>,
         answers: &[(Address<T>, Standing)],
-    ) -> Result<Standing, Address<T>> {
+    ) -> Result<Standing, Whereabouts<T>> {
         // To let a dependent go free destroys nothing, so the graph's word is enough.
         let cached = self.graph.owner(id, reference);
         if cached.is_some_and(|(_, owner)| owner.phase == Phase::Orphaning) {
@@ -80,20 +95,60 @@ impl<T: Types> Collector<T> {
         if reference.malformed {
             return Ok(Standing::Flawed(Flaw::Malformed));
         }
-        let (here, at_cluster_scope) = (reference.at(id.namespace.clone()), reference.at(None));
-        let absent = self.absent.addresses();
-        if absent.contains(&here) || absent.contains(&at_cluster_scope) {
+        if self.absent.saw_deleted(reference, id) {
             return Ok(Standing::Absent);
         }
-        let kind = (reference.api_version.clone(), reference.kind.clone());
-        let address = match (self.scopes.get(&kind), &id.namespace) {
-            (None, _) => return Ok(Standing::Flawed(Flaw::NotServed)),
-            (Some(Scope::Namespaced), None) => return Ok(Standing::Flawed(Flaw::NamespacedOwner)),
-            (Some(Scope::Namespaced), Some(_)) => here,
-            (Some(Scope::Cluster), _) => at_cluster_scope,
+        let (address, at) = match self.locate(id, reference) {
+            Ok(whereabouts) => whereabouts,
+            Err(flaw) => return Ok(Standing::Flawed(flaw)),
         };
+        if self.absent.addresses().contains(&address) {
+            return Ok(Standing::Absent);
+        }
         let answer = answers.iter().find(|(asked, _)| *asked == address);
-        answer.map(|(_, standing)| *standing).ok_or(address)
+        answer.map(|(_, standing)| *standing).ok_or((address, at))
+    }
+
+    /// Where the server has the owner that one of `dependent`'s references names, if it exists.
+    fn locate(&self, dependent: &Id<T>, reference: &Reference<T>) -> Result<Whereabouts<T>, Flaw> {
+        let only_spelled = || {
+            let mut spelled = (self.kinds.iter()).filter(|(kind, _)| reference.spells(kind));
+            spelled.next().filter(|_| spelled.next().is_none())
+        };
+        let served = self
+            .kinds
+            .get_key_value(&reference.kind)
+            .or_else(only_spelled);
+        let (kind, versions) = served.ok_or(Flaw::NotServed)?;
+        let (at, scope) = [Some(&reference.api_version), versions.stand_in.as_ref()]
+            .into_iter()
+            .find_map(|version| versions.scopes.get_key_value(version?))
+            .ok_or(Flaw::NotServed)?;
+        let namespace = match scope {
+            Scope::Namespaced => Some(dependent.namespace.clone().ok_or(Flaw::NamespacedOwner)?),
+            Scope::Cluster => None,
+        };
+        let (kind, api_version) = (kind.clone(), reference.api_version.clone());
+        let id = Id {
+            kind,
+            ..reference.at(namespace)
+        };
+        Ok((Address { id, api_version }, at.clone()))
+    }
+
+    /// How to delete an object for an owner that is in foreground deletion. The foreground makes
+    /// that owner wait for the object's own dependents, and costs a second write and a census.
+    fn cascade(&self, id: &Id<T>, object: &Object<T>) -> Propagation {
+        let knows_it_for_a_leaf = |reference: &Reference<T>| {
+            let owner = self.graph.owner(id, reference);
+            let finalizing = owner.and_then(|(owner, _)| self.finalizing.get(owner));
+            finalizing.is_some_and(|it| it.leaves.contains(&id.uid))
+        };
+        let mut blocking = object.references.iter().filter(|it| it.blocks);
+        match self.graph.is_leaf(id) && blocking.all(knows_it_for_a_leaf) {
+            true => object.policy,
+            false => Propagation::Foreground,
+        }
     }
 
     fn report(
@@ -120,20 +175,22 @@ impl<T: Types> Collector<T> {
 
 impl<T: Types> Reference<T> {
     /// Where its owner would be, if in this namespace.
-    pub fn at(&self, namespace: Option<T::Name>) -> Address<T> {
-        let id = Id {
+    pub fn at(&self, namespace: Option<T::Name>) -> Id<T> {
+        Id {
             uid: self.uid.clone(),
             kind: self.kind.clone(),
             namespace,
             name: self.name.clone(),
-        };
-        let api_version = self.api_version.clone();
-        Address { id, api_version }
+        }
     }
 }
 
 /// What to do with an object whose owners stand so.
-fn verdict<T: Types>(object: &Object<T>, standings: &[Standing]) -> Option<Change> {
+fn verdict<T: Types>(
+    object: &Object<T>,
+    standings: &[Standing],
+    cascade: impl FnOnce() -> Propagation,
+) -> Option<Change> {
     use Standing::{Absent, Flawed, Orphaning, Solid, Waiting};
 
     let any = |test: fn(&Standing) -> bool| standings.iter().any(test);
@@ -150,7 +207,7 @@ fn verdict<T: Types>(object: &Object<T>, standings: &[Standing]) -> Option<Chang
     } else if any(|s| matches!(s, Flawed(_))) {
         None
     } else if any(|s| matches!(s, Waiting)) {
-        Some(Change::Cascade)
+        Some(Change::Cascade(cascade()))
     } else {
         any(|s| matches!(s, Absent)).then_some(Change::Collect(object.policy))
     }

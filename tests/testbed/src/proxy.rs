@@ -1,5 +1,6 @@
 use std::io;
 use std::net::SocketAddr;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
@@ -35,6 +36,7 @@ pub struct Proxy {
 struct State {
     /// How many connections were accepted. Each has its number.
     accepted: u64,
+    bytes: AtomicU64,
     closed_up_to: u64,
     dead_up_to: u64,
     refusing: bool,
@@ -78,6 +80,11 @@ impl Proxy {
     /// How many connections it has accepted.
     pub fn connections(&self) -> u64 {
         self.state.borrow().accepted
+    }
+
+    /// How many bytes it has passed on, in both directions.
+    pub fn bytes(&self) -> u64 {
+        self.state.borrow().bytes.load(Ordering::Relaxed)
     }
 
     /// Closes the open connections, with whatever they held. New ones work.
@@ -231,6 +238,7 @@ impl Connection {
                 if self.is_closed(&self.state.borrow()) {
                     return Err(io::ErrorKind::ConnectionAborted.into());
                 }
+                (self.state.borrow().bytes).fetch_add(chunk.len() as u64, Ordering::Relaxed);
                 to.write_all(&chunk).await?;
             }
             to.shutdown().await
