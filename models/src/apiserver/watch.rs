@@ -175,6 +175,12 @@ impl Watch {
             .then(|| line(EventKind::Bookmark, &self.marker(revision)))
     }
 
+    /// Whether it starts from a version, and needs the change of this revision or an earlier one.
+    #[cfg(feature = "simulation")]
+    pub(crate) fn resumes_before(&self, revision: u64) -> bool {
+        self.initial.is_empty() && !self.owes_bookmark && self.cursor < revision
+    }
+
     /// Ends the watch, and gives the line that says 410.
     pub(crate) fn expire(&mut self) -> Bytes {
         self.has_failed = true;

@@ -7,6 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use futures_util::StreamExt;
 use k8s_openapi::api::core::v1::ConfigMap;
+use kube::api::WatchEvent;
 use kube::runtime::controller::Action;
 use kube::runtime::events::{Event, EventType, Recorder};
 use kube::runtime::reflector::ObjectRef;
@@ -397,4 +398,34 @@ fn a_spared_request_never_fails_and_the_report_says_so() {
     let report = passes(&probing().spare("get Site default/probe"));
     let assumed = "no request to get Site default/probe fails";
     assert_eq!(report.assumptions, [assumed]);
+}
+
+#[test]
+fn a_watch_that_has_expired_cannot_be_resumed() {
+    let simulation = sites().controller(|client| async move {
+        let sites = api::<Site>(&client);
+        let Ok(list) = sites.list(&Default::default()).await else {
+            return;
+        };
+        let (mut version, mut due) = (list.metadata.resource_version.unwrap(), list.items);
+        loop {
+            for site in due.drain(..) {
+                if publish(site.into(), client.clone()).await.is_err() {
+                    return;
+                }
+            }
+            let Ok(events) = sites.watch(&Default::default(), &version).await else {
+                return;
+            };
+            match events.boxed().next().await {
+                Some(Ok(WatchEvent::Added(site) | WatchEvent::Modified(site))) => {
+                    version = site.resource_version().unwrap();
+                    due.push(site);
+                }
+                _ => tokio::time::sleep(Duration::from_secs(60)).await,
+            }
+        }
+    });
+    let editing = simulation.user(script(&[Create("old", 1), Edit("new", 1)]));
+    fails(&editing, &["410 Gone", r#"data.text is "old""#]);
 }

@@ -1,6 +1,6 @@
 //! Starts, runs and crashes the processes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::points::{Arrival, hash};
@@ -33,6 +33,8 @@ pub(super) struct Actor {
     any_version: BTreeSet<String>,
     /// The revision at which a lagging API server is serving it.
     pub(super) past: Option<u64>,
+    /// For each resource, the last revision that its API server has forgotten.
+    pub(super) forgotten: BTreeMap<String, u64>,
 }
 
 impl Actor {
@@ -183,6 +185,7 @@ impl Run<'_> {
     fn kill(&mut self, who: usize) {
         self.actors[who].process = None;
         self.actors[who].past = None;
+        self.actors[who].forgotten.clear();
         self.waiting.retain(|waiting| waiting.who != who);
         self.replies.retain(|(to, ..)| *to != who);
         self.streams.retain(|stream| stream.who != who);

@@ -31,9 +31,14 @@ impl Run<'_> {
         &mut self,
         who: usize,
         request: &Request,
-        watch: Watch,
+        mut watch: Watch,
         lines: UnboundedSender<Bytes>,
     ) {
+        let forgotten = self.actors[who].forgotten.get(&request.resource);
+        if forgotten.is_some_and(|revision| watch.resumes_before(*revision)) {
+            _ = lines.send(watch.expire());
+            return;
+        }
         self.streams.push(Stream {
             id: StreamId(self.pace.steps),
             who,
@@ -176,11 +181,14 @@ impl Run<'_> {
             who,
             resource,
             mut watch,
+            next,
             lines,
             ..
         } = self.streams.remove(place);
         _ = lines.send(watch.expire());
         drop(lines);
+        let missed = next.map(|event| (resource.clone(), event.revision));
+        self.actors[who].forgotten.extend(missed);
         let what = format!("'s watch on {resource} ends with 410 Gone, so it has to list again");
         self.say(self.actors[who].name, what, false);
         self.step(who)
