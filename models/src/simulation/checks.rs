@@ -138,6 +138,8 @@ pub(super) struct Breach {
     pub(super) symptom: String,
     pub(super) facts: Vec<String>,
     pub(super) advice: Vec<String>,
+    /// A field has another value than with no fault, as one in hash order may by chance.
+    pub(super) may_be_chance: bool,
 }
 
 impl Breach {
@@ -145,6 +147,7 @@ impl Breach {
         Self {
             rule,
             symptom: String::new(),
+            may_be_chance: false,
             facts: Vec::new(),
             advice: Vec::new(),
         }

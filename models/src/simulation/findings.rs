@@ -15,7 +15,8 @@ const MOST_SYMPTOMS: usize = 256;
 
 #[derive(Default)]
 pub(super) struct Findings {
-    pub(super) runs: usize,
+    runs: usize,
+    calm_runs: usize,
     pub(super) diverged: usize,
     pub(super) is_exhausted: bool,
     pub(super) replayed: Option<Plan>,
@@ -59,6 +60,11 @@ impl Findings {
         Vec::new()
     }
 
+    pub(super) fn add_calm(&mut self, runs: usize) {
+        self.runs += runs;
+        self.calm_runs += runs;
+    }
+
     pub(super) fn add_random(&mut self, outcome: Outcome) -> Vec<(Point, Fault)> {
         self.random += 1;
         self.add(outcome)
@@ -75,7 +81,17 @@ impl Findings {
         !self.failures.is_empty() || !self.problems.is_empty()
     }
 
+    pub(super) fn may_be_chance(&self) -> bool {
+        (self.failures.values()).any(|(failure, _)| failure.breach.may_be_chance)
+    }
+
+    /// Starts afresh with what the runs with no fault have taught.
     pub(super) fn learn(&mut self, stage: &Stage) {
+        *self = Self {
+            runs: self.calm_runs,
+            calm_runs: self.calm_runs,
+            ..Self::default()
+        };
         for start in stage.ledger.random_names.iter() {
             (self.learned).push(format!("the end of the name of {start}* is random"));
         }

@@ -15,9 +15,10 @@ use super::findings::Findings;
 use super::ledger::Ledger;
 use super::logs::{self, Reconciles};
 use super::run::{self, Failure, Manner, Outcome, Record, Stage};
+use super::snapshot::{self, Varying};
 use super::story::{count, duration};
 use super::supervisor::{Pulse, Trouble, supervise};
-use super::{DefaultCheck, Simulation, lock, snapshot};
+use super::{DefaultCheck, Simulation, lock};
 use crate::Report;
 use crate::apiserver::Core;
 
@@ -25,7 +26,11 @@ use crate::apiserver::Core;
 const ATTEMPTS: usize = 40;
 /// Once this many plans could not be replayed, the rest get one attempt each.
 const HOPELESS: usize = 5;
+/// The further runs with no fault that must agree on a value before a difference in it is reported.
+const WITNESSES: usize = 16;
 const MOST_RANDOM_FAULTS: usize = 4;
+const FICKLE: &str = "a run that had passed failed when it was played again, so the runs that \
+    follow from it were not played";
 
 /// The search cannot go on, and its findings say why.
 struct Halt;
@@ -64,9 +69,19 @@ impl Search {
         }
         self.calibrate(&mut stage)?;
         if let Some(plan) = replay {
+            self.learn_more(&mut stage)?;
             return self.replay(stage, plan);
         }
-        let stage = Arc::new(stage);
+        loop {
+            let result = self.explore(Arc::new(stage.clone()));
+            let may_be_chance = lock(&self.findings).may_be_chance();
+            if !may_be_chance || !self.learn_more(&mut stage)? {
+                return result;
+            }
+        }
+    }
+
+    fn explore(&mut self, stage: Arc<Stage>) -> Result<(), Halt> {
         for faults in 1..=self.simulation.faults {
             // Longer stories would only bury those that there are.
             if lock(&self.findings).has_failures() {
@@ -126,7 +141,7 @@ impl Search {
             core,
             epoch,
             reference: None,
-            varying: snapshot::Varying::new(),
+            varying: Varying::new(),
         })
     }
 
@@ -137,18 +152,45 @@ impl Search {
         if !stage.ledger.random_names.is_empty() {
             (first, second) = self.play_twice(stage)?;
         }
-        if self.simulation.wants(DefaultCheck::EndsTheSame) {
-            stage.varying = snapshot::varying(&first.rests, &second.rests).map_err(|what| {
-                self.halt(format!(
-                    "two runs with no fault differ in whether {what} exists, so no run can be \
-                     replayed or compared. Does the controller keep state in a static, or \
-                     decide by chance?"
-                ))
-            })?;
-        }
+        self.learn_varying(&mut stage.varying, &first, &second)?;
         stage.reference = Some(first);
         lock(&self.findings).learn(stage);
         Ok(())
+    }
+
+    /// Two runs often agree on the order of a few items by chance, so this plays more. It tells
+    /// whether a further field varies, which voids what has been found.
+    fn learn_more(&mut self, stage: &mut Stage) -> Result<bool, Halt> {
+        let mut calm = stage.clone();
+        let first = calm.reference.take().ok_or(Halt)?;
+        let calm = Arc::new(calm);
+        let shared = Arc::clone(&calm);
+        let play = move |pulse: &_| {
+            let once = |_| run::play(&shared, &Plan::default(), &Manner::Plain, pulse);
+            Vec::from_iter((0..WITNESSES).map(once))
+        };
+        for outcome in self.supervise(&calm, 1, play)?.into_iter().flatten() {
+            if let Outcome::Passed(other, _) = outcome {
+                self.learn_varying(&mut stage.varying, &first, &other)?;
+            }
+        }
+        let has_learned = stage.varying != calm.varying;
+        if has_learned {
+            lock(&self.findings).learn(stage);
+        }
+        Ok(has_learned)
+    }
+
+    fn learn_varying(&self, known: &mut Varying, one: &Record, other: &Record) -> Result<(), Halt> {
+        if !self.simulation.wants(DefaultCheck::EndsTheSame) {
+            return Ok(());
+        }
+        snapshot::add_varying(known, &one.rests, &other.rests).map_err(|what| {
+            self.halt(format!(
+                "two runs with no fault differ in whether {what} exists, so no run can be replayed \
+                 or compared. Does the controller keep state in a static, or decide by chance?"
+            ))
+        })
     }
 
     fn play_twice(&mut self, stage: &Stage) -> Result<(Record, Record), Halt> {
@@ -165,7 +207,7 @@ impl Search {
         let real_work = DefaultCheck::FinishesItsWork.rule().name;
         match outcomes {
             [Outcome::Passed(first, _), Outcome::Passed(second, _)] => {
-                findings.runs += 2;
+                findings.add_calm(2);
                 return Ok((first, second));
             }
             [_, Outcome::Broke(probe)] if probe.breach.rule.name == real_work => {
@@ -223,6 +265,10 @@ impl Search {
                 let offers = match outcome {
                     Outcome::Passed(_, offers) if !is_leaf => offers,
                     Outcome::Void if !is_leaf => Vec::new(),
+                    outcome @ Outcome::Broke(_) if !is_leaf => {
+                        findings.problem(FICKLE);
+                        findings.add(outcome)
+                    }
                     outcome => findings.add(outcome),
                 };
                 findings.advance(job.plan.0.len(), offers.len());

@@ -126,9 +126,12 @@ pub(super) fn random_names(first: &[Snapshot], second: &[Snapshot]) -> Vec<Name>
     found.into_iter().rev().collect()
 }
 
-/// From two runs with no fault: the fields whose values vary, or what else differs.
-pub(super) fn varying(first: &[Snapshot], second: &[Snapshot]) -> Result<Varying, String> {
-    let mut varying = Varying::new();
+/// Adds the fields whose values vary between two runs with no fault, or names what else differs.
+pub(super) fn add_varying(
+    varying: &mut Varying,
+    first: &[Snapshot],
+    second: &[Snapshot],
+) -> Result<(), String> {
     for (first, second) in first.iter().zip(second) {
         for (alias, difference) in first.differences(second, &Varying::new()) {
             match difference {
@@ -148,5 +151,5 @@ pub(super) fn varying(first: &[Snapshot], second: &[Snapshot]) -> Result<Varying
             }
         }
     }
-    Ok(varying)
+    Ok(())
 }

@@ -103,6 +103,16 @@ fn two_runs_with_no_fault_that_end_differently_are_not_complete() {
     );
 }
 
+#[test]
+fn a_run_that_fails_only_when_it_is_played_again_leaves_the_search_incomplete() {
+    static STARTS: AtomicUsize = AtomicUsize::new(0);
+    let simulation = sites().controller(|client| async move {
+        assert!(STARTS.fetch_add(1, Relaxed) < 2);
+        Operator::new(client).run(publish).await;
+    });
+    assert!(!fails(&simulation, &["when it was played again"]).complete);
+}
+
 /// Marks each site ready once its page exists.
 async fn kubelet(client: Client) -> Result {
     let mut pages = watcher(api::<ConfigMap>(&client), Default::default())

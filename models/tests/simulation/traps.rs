@@ -46,6 +46,21 @@ fn times_uids_versions_and_passwords_may_differ_between_runs() {
 }
 
 #[test]
+fn a_value_on_which_the_first_runs_agree_by_chance_may_differ() {
+    let starts = Arc::new(AtomicUsize::new(0));
+    let simulation = sites().controller(move |client| {
+        let order = if starts.fetch_add(1, Relaxed) % 5 < 4 {
+            "a, b"
+        } else {
+            "b, a"
+        };
+        Operator::new(client).run(move |_, client| publish(site("blog", order, 1).into(), client))
+    });
+    let report = passes(&simulation);
+    assert!(report.assumptions[0].contains("data.text"), "{report}");
+}
+
+#[test]
 fn generated_and_random_names_may_differ_between_runs() {
     for is_random in [false, true] {
         let simulation = reconciling(move |site, client| async move {

@@ -174,7 +174,14 @@ impl Run<'_> {
         if let more @ 1.. = differences.len().saturating_sub(MOST_FACTS) {
             breach = breach.fact(format!("and {more} more"));
         }
-        if let Difference::Field { path, .. } = first {
+        if let Difference::Field {
+            path,
+            found,
+            expected,
+            ..
+        } = first
+        {
+            breach.may_be_chance = found.and(*expected).is_some();
             breach = breach.advise(format!(
                 "If that field may depend on the order of events, add `.ignore({kind:?}, {path:?})`."
             ));
