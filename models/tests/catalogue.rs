@@ -104,9 +104,7 @@ fn guarantees_are_current(protocol: &str) {
     const END: &str = "<!-- end of guarantees -->";
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../docs/{protocol}.md"));
     let page = fs::read_to_string(&path).unwrap();
-    let Some((before, rest)) = page.split_once(BEGIN) else {
-        return;
-    };
+    let (before, rest) = page.split_once(BEGIN).expect("the page has the table");
     let (_, after) = rest.split_once(END).expect("the table has an end");
     let table = guarantees(protocol);
     keep(&path, &format!("{before}{BEGIN}\n{table}\n{END}{after}"));
