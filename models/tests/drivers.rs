@@ -30,12 +30,13 @@ use tokio::time::sleep;
 
 const SECOND: Duration = Duration::from_secs(1);
 
+fn simulation(protocol: &str) -> Simulation {
+    Simulation::new(format!("{protocol}/simulation")).crd::<Site>()
+}
+
 fn check(simulation: Simulation) {
     let asked = std::env::var("TENURE_VERIFY_FAULTS").map(|faults| faults.parse().unwrap());
-    let report = simulation
-        .crd::<Site>()
-        .faults(*asked.as_ref().unwrap_or(&1))
-        .run();
+    let report = simulation.faults(*asked.as_ref().unwrap_or(&1)).run();
     if asked.is_ok() {
         println!("\n{}", serde_json::to_string(&report).unwrap());
     }
@@ -81,8 +82,10 @@ fn informer() {
     let (told, checked) = (memory(), memory());
     let steps = &[Create("a", 1), Edit("b", 1), Delete, Create("c", 1), Delete];
     check(
-        Simulation::new("informer/simulation")
+        simulation("informer")
             .outside(&told)
+            // A relist treats its first item apart, so the script's site must not be that one.
+            .given(&site("about", "", 1))
             .controller(move |client| main(client, Volatile(told.clone())))
             .user(script(steps))
             .horizon(120 * SECOND)
@@ -135,15 +138,16 @@ fn heartbeat() {
     }
     let (held, checked) = (memory(), memory());
     check(
-        Simulation::new("heartbeat/simulation")
+        simulation("heartbeat")
             .outside(&held)
             .named_controller("the worker", move |client| {
                 worker(client, Volatile(held.clone()))
             })
             .named_controller("the collector", collector)
             .user(|user| async move {
-                // The second site comes just after the collector has deleted the first one's pool.
-                for (lives, pause) in [(10, 60), (10, 0)] {
+                // The second site comes just after the collector has deleted the first one's pool,
+                // and is still there if that delete lands late.
+                for (lives, pause) in [(10, 60), (30, 0)] {
                     operator::create(&user.client(), &site("blog", "", 1))
                         .await
                         .unwrap();
@@ -169,9 +173,11 @@ fn heartbeat() {
 fn create() {
     async fn main(client: Client, cloud: Outside<Cloud>) {
         let sites = Api::<Site>::new(client);
-        let config = create::Config::default().with_check_interval(15 * SECOND);
+        let config = (create::Config::default().with_check_interval(15 * SECOND))
+            .with_sweep_interval(60 * SECOND);
         let creator = Creator::builder(sites.clone(), cloud, Scope::new("test", "Site"));
         let creator = creator.config(config).build().unwrap();
+        let _sweep = create::Collector::builder(&creator).start().unwrap();
         let informer = Informer::builder(sites).start().unwrap();
         let mut events = informer.subscribe();
         loop {
@@ -190,7 +196,7 @@ fn create() {
     };
     let at_rest = resources.clone();
     check(
-        Simulation::new("create/simulation")
+        simulation("create")
             .outside(&cloud)
             .controller(move |client| main(client, cloud.clone()))
             .user(script(&[Create("vpc-1", 1), Delete]))
@@ -226,7 +232,7 @@ fn owners() {
         }
     };
     check(
-        Simulation::new("owners/simulation")
+        simulation("owners")
             .without_garbage_collector()
             .controller(main)
             .user(|user| async move {
