@@ -147,6 +147,12 @@ impl From<ProviderError> for Box<dyn std::error::Error> {
     }
 }
 
+impl From<ProviderError> for Cause {
+    fn from(error: ProviderError) -> Self {
+        Box::new(error.cause)
+    }
+}
+
 /// The cause, and each of its sources.
 impl fmt::Display for ProviderError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

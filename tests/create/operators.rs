@@ -122,12 +122,18 @@ async fn a_chosen_name_or_prefix_survives_a_restart_during_the_create() {
 
 #[tokio::test(start_paused = true)]
 async fn a_strangers_resource_of_the_chosen_name_is_neither_adopted_nor_deleted() {
-    for was_ours in [false, true] {
+    for (was_ours, is_replaced) in [(false, false), (true, false), (true, true)] {
         let mut rig = Rig::new(NAME.with_tags());
         rig.wish = |it| it.named("orders");
         rig.add("a", &[]);
         if was_ours {
-            rig.cloud.remove(&rig.ready("a").await);
+            let id = rig.ready("a").await;
+            if is_replaced {
+                rig.replace("a");
+                rig.wish = |_| Desired::nothing_new();
+                rig.ready("a").await;
+            }
+            rig.cloud.remove(&id);
         }
         rig.cloud.inject(Call::Create, 1, Fault::LoseReply);
         let theirs = rig

@@ -295,7 +295,7 @@ fn assumptions() -> Vec<Check> {
             "With no bound on time, reads hide a resource that has lost its pending tag until its object has gone.",
             "A grace period that covers L. Otherwise the sweep reports the resource, since it may hold data.",
         ]),
-        check("unbounded-recreate", unbounded().without(Assume::Lag), misled(unbounded().without(Assume::Lag).with(|it| it.on_missing = OnMissing::Recreate)), RECORDED, [
+        check("unbounded-recreate", unbounded().without(Assume::Lag), unbounded().without(Assume::Lag).with(|it| it.on_missing = OnMissing::Recreate).faults(3, &[]), RECORDED, [
             "With no bound on time, a resource that seems to be missing is recreated.",
             "Halting when a recorded resource is missing, which is the default.",
         ]),

@@ -79,6 +79,10 @@ impl Setting {
         }
     }
 
+    fn asks(&self, world: &World) -> bool {
+        !self.withholds || !world.state.resources().any(|it| it.told)
+    }
+
     fn dialect_of(&self, actor: Actor, place: Place) -> Dialect {
         self.dialect(
             place == Place::Staging || (actor.index() == 1 && self.second == Second::OtherScope),
@@ -110,7 +114,7 @@ impl Setting {
             Ok(view) => self.feed(
                 world,
                 actor,
-                Input::Begin(view, Some(object.body.params)),
+                Input::Begin(view, self.asks(world).then_some(object.body.params)),
                 context,
             ),
             Err(problem) => stop(world, actor, &problem),
@@ -186,7 +190,9 @@ impl Setting {
     }
 
     fn feed(&self, world: &mut World, actor: Actor, mut input: Input, context: Context<'_>) {
-        let (replica, rules) = (&mut world.state.replicas[actor.index()], self.rules());
+        let mut rules = self.rules();
+        rules.chosen &= self.asks(world);
+        let replica = &mut world.state.replicas[actor.index()];
         self.seam.input(replica, &mut input);
         let Some(seen) = replica.seen.clone() else {
             return;

@@ -31,6 +31,8 @@ pub struct Setting {
     pub announces: bool,
     /// Another slot's resource needs this one.
     pub needed: bool,
+    /// Once a resource has been ready, the author asks for nothing new, and so gives no name.
+    pub withholds: bool,
     pub sweep: bool,
     pub deletes_unowned: bool,
 
@@ -106,6 +108,7 @@ impl Setting {
             naming: Intern::default(),
             announces: false,
             needed: false,
+            withholds: false,
             sweep: false,
             deletes_unowned: false,
             second: Second::Nobody,

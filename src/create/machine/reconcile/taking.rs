@@ -108,8 +108,10 @@ impl Pass<'_> {
             uid: stamp.uid.clone(),
             attempt: stamp.attempt.max(record.stamp.attempt),
         });
+        // An author who asks for nothing new does not say how the resource was named.
+        let may_be_chosen = look.params.is_none() && look.view.abilities.tags;
         Record {
-            chosen: stamp.is_some() && (record.chosen || self.rules.chosen),
+            chosen: stamp.is_some() && (record.chosen || self.rules.chosen || may_be_chosen),
             stamp: stamp.unwrap_or_else(|| record.stamp.clone()),
             stage: Stage::Bound(Bound::new(sight.id, self.now, handover)),
             given_up: 0,
