@@ -40,7 +40,9 @@ impl Ignored {
     /// `tenure::create` counts its attempts, and a fault may cost one.
     pub(super) fn defaults() -> Vec<Self> {
         vec![
-            Self::new("*", "metadata.annotations[tenure.dev/create].attempt"),
+            Self::new("*", "metadata.annotations[*/create].attempt"),
+            Self::new("*", "metadata.annotations[*/create.*].attempt"),
+            Self::new("*", "tags[tenure-attempt]"),
             Self::new("*", "tags[tenure.dev/attempt]"),
         ]
     }
@@ -54,13 +56,16 @@ impl Ignored {
     }
 }
 
+/// A `*` stands for any part of one key.
 fn matches(pattern: &str, path: &str) -> bool {
-    let Some((head, tail)) = pattern.split_once("[*]") else {
+    let Some((head, tail)) = pattern.split_once('*') else {
         return pattern == path;
     };
-    (path.strip_prefix(head))
-        .and_then(|rest| rest.strip_prefix('[')?.split_once(']'))
-        .is_some_and(|(_, rest)| matches(tail, rest))
+    path.strip_prefix(head).is_some_and(|rest| {
+        let key = 0..=rest.find(']').unwrap_or(0);
+        key.filter_map(|end| rest.get(end..))
+            .any(|rest| matches(tail, rest))
+    })
 }
 
 pub(super) struct Flattener<'a> {

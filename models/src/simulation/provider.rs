@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use tenure::create::memory::Cloud;
-use tenure::create::{Abilities, ExternalId, Found, Provider, ProviderError, Request, Tags};
+use tenure::create::{Abilities, ExternalId, Found, Phase, Provider, ProviderError, Request, Tags};
 
 use super::{CallError, Outside};
 
@@ -51,7 +51,13 @@ impl<P: Provider + Clone> Outside<P> {
 }
 
 fn owner(tags: &Tags) -> String {
-    let name = tags.get("tenure.dev/name").or(tags.get("tenure.dev/uid"));
+    let names = [
+        "tenure.dev/name",
+        "tenure-name",
+        "tenure.dev/uid",
+        "tenure-uid",
+    ];
+    let name = names.into_iter().find_map(|name| tags.get(name));
     name.map_or_else(String::new, |name| format!(" for {name}"))
 }
 
@@ -91,5 +97,11 @@ impl<P: Provider + Clone> Provider for Outside<P> {
             to.untag(&id, &names).await
         };
         self.forward(what, true, untag).await
+    }
+
+    async fn poll_operation(&self, operation: &str) -> Result<Phase, ProviderError> {
+        let (what, operation) = (format!("ask after {operation}"), operation.to_owned());
+        let poll = |to: P| async move { to.poll_operation(&operation).await };
+        self.forward(what, false, poll).await
     }
 }
