@@ -5,6 +5,7 @@
 //! | [`Cluster`] | etcd and kube-apiserver, and on request kube-controller-manager |
 //! | [`Etcd`], [`EtcdCluster`] | one member, or three whose peer traffic can be cut |
 //! | [`Moto`] | a stand-in for AWS |
+//! | [`Postgres`] | a database server |
 //! | [`Proxy`] | a link to any of these that can be cut, black-holed and delayed |
 //! | [`Process`] | any program, such as an [`example`] |
 //!
@@ -17,6 +18,7 @@ mod credentials;
 mod etcd;
 mod manifests;
 mod moto;
+mod postgres;
 mod process;
 mod proxy;
 mod resources;
@@ -27,6 +29,7 @@ pub use cluster::Cluster;
 pub use etcd::{Etcd, EtcdCluster};
 pub use manifests::documented_rbac;
 pub use moto::Moto;
+pub use postgres::Postgres;
 pub use process::{Process, example};
 pub use proxy::Proxy;
 pub use resources::{Port, tool};
