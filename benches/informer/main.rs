@@ -6,6 +6,7 @@
 //!
 //! This process is the server. Each client is a process of its own, on one thread, and reports
 //! its CPU time and memory from Linux's `/proc`. Under `cargo test` it runs once, at a small size.
+//! A figure in brackets is a ratio to ours.
 
 mod objects;
 mod server;
@@ -19,6 +20,7 @@ use futures_util::{Stream, StreamExt};
 use k8s_openapi::api::core::v1::{ConfigMap, Pod};
 use kube::runtime::{WatchStreamExt, reflector, watcher};
 use objects::{Sample, renderer};
+use serde::de::{DeserializeOwned, IgnoredAny};
 use server::{FIRST_LIST, SECOND_LIST};
 use tenure::Version;
 use tenure::backend::kube::Api;
@@ -31,6 +33,7 @@ const ROWS: [&str; 5] = [
     "memory once synced, MiB",
     "peak memory in the relist, MiB",
 ];
+const FLOORS: [&str; 2] = ["decoding alone, ms of CPU", "skipping alone, ms of CPU"];
 type Figures = [f64; ROWS.len()];
 
 fn cpu_millis() -> f64 {
@@ -98,11 +101,16 @@ async fn kube_rs<K: Sample>(client: kube::Client, count: usize) -> Figures {
     figures
 }
 
-/// The floor: decoding each object once and dropping it, with no `managedFields` to pass over.
-fn decoding_alone<K: Sample>(count: usize) -> f64 {
-    let (json, start) = (renderer::<K>(false)(7, FIRST_LIST), cpu_millis());
-    (0..count).for_each(|_| _ = black_box(serde_json::from_str::<K>(black_box(&json)).unwrap()));
-    cpu_millis() - start
+/// What the parser alone takes: to decode each object, whose `managedFields` are gone already, and
+/// to find the end of each whole one.
+fn floors<K: Sample>(count: usize) -> [f64; FLOORS.len()] {
+    fn parse<T: DeserializeOwned>(json: &str, count: usize) -> f64 {
+        let start = cpu_millis();
+        (0..count).for_each(|_| _ = black_box(serde_json::from_str::<T>(black_box(json)).unwrap()));
+        cpu_millis() - start
+    }
+    let [lean, whole] = [false, true].map(|it| renderer::<K>(it)(7, FIRST_LIST));
+    [parse::<K>(&lean, count), parse::<IgnoredAny>(&whole, count)]
 }
 
 #[tokio::main(flavor = "current_thread")]
@@ -119,34 +127,41 @@ fn compare<K: Sample>(count: usize, rounds: usize) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || server::serve::<K>(&listener, count));
-    let run = |side| -> Figures {
+    let sides = ["tenure", "kube"];
+    let run = |side: &&str| -> Figures {
         let mut client = Command::new(std::env::current_exe().unwrap());
         client.args(["client", &K::kind(&()), side, &url, &count.to_string()]);
         serde_json::from_slice(&client.stderr(Stdio::inherit()).output().unwrap().stdout).unwrap()
     };
-    let runs: Vec<_> = (0..rounds).map(|_| ["tenure", "kube"].map(run)).collect();
-    let median = |side: usize, row: usize| {
-        let mut figures: Vec<_> = runs.iter().map(|run| run[side][row]).collect();
-        figures.sort_by(f64::total_cmp);
-        figures[rounds / 2]
-    };
-    let (kind, size) = (K::kind(&()), renderer::<K>(true)(7, FIRST_LIST).len());
-    println!(
-        "{:<42} tenure    kube  kube/tenure",
-        format!("{count} {kind}s of {size} bytes")
+    let round = |_| (sides.iter().map(run).collect(), floors::<K>(count));
+    let (runs, floors): (Vec<Vec<_>>, Vec<_>) = (0..rounds).map(round).unzip();
+
+    let size = renderer::<K>(true)(7, FIRST_LIST).len();
+    print!(
+        "{:<42}",
+        format!("{count} {}s of {size} bytes", K::kind(&()))
     );
+    sides.iter().for_each(|side| print!("{side:>16}"));
     for (row, name) in ROWS.iter().enumerate() {
-        let (ours, theirs) = (median(0, row), median(1, row));
+        let figure = |side: usize| median(runs.iter().map(|run| run[side][row]));
+        print!("\n  {name:<40}{:16.0}", figure(0));
+        for theirs in (1..sides.len()).map(figure) {
+            print!("{theirs:8.0} ({:5.2})", theirs / figure(0));
+        }
+    }
+    println!();
+    for (row, name) in FLOORS.iter().enumerate() {
         println!(
-            "  {name:<40} {ours:6.0}  {theirs:6.0}  {:11.2}",
-            theirs / ours
+            "  {name:<40}{:16.0}",
+            median(floors.iter().map(|it| it[row]))
         );
     }
-    println!(
-        "  {:<40} {:6.0}",
-        "decoding alone, ms of CPU",
-        decoding_alone::<K>(count)
-    );
+}
+
+fn median(figures: impl Iterator<Item = f64>) -> f64 {
+    let mut figures: Vec<_> = figures.collect();
+    figures.sort_by(f64::total_cmp);
+    figures[figures.len() / 2]
 }
 
 fn main() {

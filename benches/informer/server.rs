@@ -8,6 +8,13 @@ use std::time::Duration;
 
 use crate::objects::{Sample, renderer};
 
+const HEAD: &[u8] =
+    b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ntransfer-encoding: chunked\r\n\r\n";
+const EXPIRED: &str = concat!(
+    r#"{"type":"ERROR","object":{"kind":"Status","apiVersion":"v1","status":"Failure","#,
+    r#""message":"too old","reason":"Expired","code":410}}"#,
+    "\n"
+);
 const PAGE_SIZE: usize = 500;
 /// The versions of the two lists. The updates follow the first, and the last event the second.
 pub const FIRST_LIST: usize = 10_000_000;
@@ -23,7 +30,11 @@ struct Story {
 /// Serves until the process ends.
 pub fn serve<K: Sample>(listener: &TcpListener, count: usize) {
     let object = renderer::<K>(true);
-    let event = |object: String| format!("{{\"type\":\"MODIFIED\",\"object\":{object}}}\n");
+    let kind = |suffix| format!(r#""kind":"{}{suffix}","apiVersion":"v1""#, K::kind(&()));
+    let event = |object: String| {
+        let (kind, rest) = (kind(""), &object[1..]);
+        format!("{{\"type\":\"MODIFIED\",\"object\":{{{kind},{rest}}}\n")
+    };
     let list = |version: usize, versions: &[usize]| {
         let page = |start: usize| {
             let end = count.min(start + PAGE_SIZE);
@@ -34,7 +45,8 @@ pub fn serve<K: Sample>(listener: &TcpListener, count: usize) {
                 String::new()
             };
             let metadata = format!(r#"{{"resourceVersion":"{version}","continue":"{next}"}}"#);
-            format!(r#"{{"metadata":{metadata},"items":[{}]}}"#, items.join(","))
+            let (kind, items) = (kind("List"), items.join(","));
+            format!(r#"{{{kind},"metadata":{metadata},"items":[{items}]}}"#)
         };
         (0..count).step_by(PAGE_SIZE).map(page).collect()
     };
@@ -71,7 +83,7 @@ impl Story {
                     .split(['?', '&', ' '])
                     .find_map(|it| it.strip_prefix(name))
             };
-            stream.write_all(b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n")?;
+            stream.write_all(HEAD)?;
             if parameter("watch=").is_some() {
                 self.watch(
                     &mut stream,
@@ -96,11 +108,7 @@ impl Story {
         pause();
         send(stream, &self.watches[usize::from(is_last)])?;
         pause();
-        let status = r#"{"status":"Failure","message":"too old","reason":"Expired","code":410}"#;
-        send(
-            stream,
-            &format!("{{\"type\":\"ERROR\",\"object\":{status}}}\n"),
-        )
+        send(stream, EXPIRED)
     }
 }
 
