@@ -164,7 +164,16 @@ impl fmt::Display for ProviderError {
 
 /// Calls the provider under a deadline. A late answer or a panic is an unknown outcome.
 /// Make the call within an `async` block, so that a panic before its first poll is caught too.
-pub(super) async fn guarded<T>(
+pub(super) fn guarded<T>(
+    call: &'static str,
+    limit: Duration,
+    request: impl Future<Output = Result<T, ProviderError>>,
+) -> impl Future<Output = Result<T, Error>> {
+    // An SDK's futures nest so deeply that, inside ours, they would pass rustc's recursion limit.
+    guard(call, limit, Box::pin(request))
+}
+
+async fn guard<T>(
     call: &'static str,
     limit: Duration,
     request: impl Future<Output = Result<T, ProviderError>>,

@@ -165,7 +165,7 @@ async fn refusals_are_reported_and_outlasted() {
 async fn a_table_survives_replace_restore_copy_and_a_stripped_finalizer() {
     let rig = Rig::start().await;
     rig.install_crd().await;
-    let mut controller = rig.controller(&["--grace", "4s", "--sweep-interval", "1s"]);
+    let controller = rig.controller(&["--grace", "4s", "--sweep-interval", "1s"]);
     let (objects, post) = (&rig.objects, PostParams::default());
     rig.add("private", &rig.aws.vpc).await;
     rig.assert_one_table_each(1).await;
