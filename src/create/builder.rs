@@ -32,6 +32,7 @@ pub struct CreatorBuilder<A: Api, P> {
     config: Config,
     domain: String,
     slot: Option<String>,
+    beside_slotless: bool,
     needed_by: Vec<String>,
     #[educe(Debug(ignore))]
     policy: Option<PolicyOf<A::Object>>,
@@ -48,6 +49,7 @@ impl<A: Api, P: Provider> CreatorBuilder<A, P> {
             config: Config::default(),
             domain: Keys::DOMAIN.into(),
             slot: None,
+            beside_slotless: false,
             needed_by: Vec::new(),
             policy: None,
             before_ready: None,
@@ -82,6 +84,13 @@ impl<A: Api, P: Provider> CreatorBuilder<A, P> {
         self
     }
 
+    /// Lets this slot serve objects that also have a resource from a creator with no slot. Without
+    /// it they stop with an error, since their resource might be the very one that this slot is for.
+    pub fn beside_slotless(mut self) -> Self {
+        self.beside_slotless = true;
+        self
+    }
+
     /// Says that another slot's resource needs this one, which is therefore deleted only once that
     /// slot's finalizer has gone.
     pub fn needed_by(mut self, slot: impl Into<String>) -> Self {
@@ -93,9 +102,9 @@ impl<A: Api, P: Provider> CreatorBuilder<A, P> {
     /// this is where to store a password in a Secret. It may run more than once.
     ///
     /// The [details](super::Receipt::set_detail) of a create are held in memory, and passed as soon
-    /// as the resource is recorded. They are empty if they were passed before, or if a crash or a
-    /// lost reply has destroyed them. If `prepare` then finds none stored, it should make new
-    /// credentials, or fail.
+    /// as the resource is recorded, even while it is pending. They are empty if they were passed
+    /// before, or if a crash or a lost reply has destroyed them. So store the ID with them: if
+    /// `prepare` gets none and finds none stored for that ID, it should make new ones, or fail.
     pub fn before_ready<F, E>(
         mut self,
         prepare: impl Fn(A::Object, ExternalId, Secrets) -> F + Send + Sync + 'static,
@@ -120,9 +129,11 @@ impl<A: Api, P: Provider> CreatorBuilder<A, P> {
             None => self.scope,
         };
         let finalizer = |slot: &String| Keys::new(domain, Some(slot)).record;
+        let mut keys = Keys::new(domain, self.slot.as_deref());
+        keys.slotless_records.retain(|_| !self.beside_slotless);
         let wire = Wire {
             crossplane: config.crossplane,
-            keys: Keys::new(domain, self.slot.as_deref()),
+            keys,
             style: config.tag_style,
             needed_by: self.needed_by.iter().map(finalizer).collect(),
             ..Wire::new(scope, self.provider.abilities())

@@ -26,10 +26,13 @@ pub(super) struct Recent {
 impl<A: Api, P> Creator<A, P> {
     pub(super) async fn census(&self) -> Result<Census<ExternalId>, Error> {
         let (api, limit) = (&self.shared.api, self.shared.config.request_timeout);
+        let wire = &self.account.wire;
         list_all(api, PAGE_SIZE, limit, |census: &mut Census<_>, item| {
             match item {
-                Ok(object) => census.add(object.key(), object.version(), self.holder(&object)),
-                Err(object) => census.add_undecodable(*object),
+                Ok(object) => {
+                    census.add(wire, object.key(), object.version(), self.holder(&object))
+                }
+                Err(object) => census.add_undecodable(wire, *object),
             }
             Ok(())
         })

@@ -265,7 +265,9 @@ impl<A: Api, P: Provider> Driver<A, P> {
         let (creator, id) = (&self.creator, &case.id);
         let mut holders = census.about(Some(id), Some(&case.machine.stamp().uid));
         if !case.machine.is_recorded(&holders) {
-            creator.add_namesake(&case.owner, &mut holders).await?;
+            creator
+                .add_namesake(census.real_key(&case.owner), &mut holders)
+                .await?;
         }
         let (grace, clock) = (creator.shared.config.grace, creator.shared.api.clock());
         let mut input = Input::Begin(holders);

@@ -29,7 +29,7 @@ pub enum Halt {
     /// The object has no external name, and its policy lets nothing be created.
     #[non_exhaustive]
     Unnamed { annotation: &'static str },
-    /// Another object holds the resource, or cannot be read and so may hold it.
+    /// Another object holds the resource.
     #[non_exhaustive]
     Held {
         /// `None` if the other object has not recorded it yet.
@@ -39,6 +39,9 @@ pub enum Halt {
         /// The annotation that holds the record, which is also the finalizer.
         record: &'static str,
     },
+    /// Another object, or its record, cannot be read, and so it may hold the resource.
+    #[non_exhaustive]
+    Unreadable { other: Key },
     /// The resource has the tags of another cluster or kind.
     #[non_exhaustive]
     Foreign {
@@ -84,6 +87,7 @@ impl Halt {
             Self::Missing { .. } => "Missing",
             Self::Unnamed { .. } => "Unnamed",
             Self::Held { .. } => "Held",
+            Self::Unreadable { .. } => "Unreadable",
             Self::Foreign { .. } => "Foreign",
             Self::Leftover { .. } => "Leftover",
             Self::Ambiguous { .. } => "Ambiguous",
@@ -106,10 +110,11 @@ impl fmt::Display for Halt {
             Self::Unnamed { annotation } => write!(f,
                 "nothing to observe: annotate the object with {annotation}=ID"),
             Self::Held { id, holder, annotation, record } => write!(f,
-                "{} belongs to {holder}, or may if that object cannot be read: to give this \
-                 object a resource of its own, remove {annotation}, and {record} from both the \
-                 annotations and the finalizers",
+                "{} belongs to {holder}: to give this object a resource of its own, remove \
+                 {annotation}, and {record} from both the annotations and the finalizers",
                 id.as_ref().map_or("the resource in its record", ExternalId::as_str)),
+            Self::Unreadable { other } => write!(f,
+                "{other} cannot be read, and so may hold this object's resource: mend or remove it"),
             Self::Foreign { id, owner } => write!(f,
                 "{id} belongs to {owner}: to move it here, orphan it there or remove its tenure tags"),
             Self::Leftover { id, annotation, confirm } => write!(f,

@@ -341,3 +341,112 @@ async fn a_state_is_a_standard_condition() {
     };
     assert_eq!((&*only.status, only.observed_generation), ("True", Some(2)));
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_second_name_for_an_account_does_not_share_out_its_resources() {
+    for abilities in ABLE {
+        let (mut rig, elsewhere) = (Rig::new(abilities), Cloud::new(abilities));
+        let base = rig.creator.clone();
+        rig.creator = base.in_account("team-a", rig.cloud.clone());
+        rig.add("a", &[]);
+        let id = rig.ready("a").await;
+        rig.creator = base.in_account("team-b", rig.cloud.clone());
+        rig.add("twin", &[(EXTERNAL_NAME, id.as_str())]);
+        assert_eq!(rig.settle("twin").await.reason(), "Held");
+        rig.delete("twin");
+
+        // Tags show that a resource of the same ID in another account is not that one.
+        rig.creator = base.in_account("west", elsewhere);
+        rig.add("b", &[]);
+        let other = rig.ready("b").await;
+        if abilities.tags {
+            rig.replace("b");
+            assert_eq!((rig.ready("b").await, other), (id.clone(), id));
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_slot_does_not_double_the_resource_of_a_creator_that_had_none() {
+    let mut rig = Rig::new(TAGS);
+    rig.add("a", &[]);
+    rig.ready("a").await;
+    rig.creator = rig
+        .builder(scope())
+        .domain("example.com")
+        .slot("table")
+        .build()
+        .unwrap();
+    assert_state(&rig.step("a").await, "Failed", "beside_slotless");
+    rig.creator = rig
+        .builder(scope())
+        .slot("route")
+        .beside_slotless()
+        .build()
+        .unwrap();
+    rig.ready("a").await;
+    assert_eq!(rig.ids().len(), 2);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_leftover_is_not_unowned_though_its_tags_give_a_shortened_name() {
+    let portable = Config::default().with_tag_style(TagStyle::Portable);
+    for (name, config) in [
+        ("my.db".into(), portable),
+        ("n".repeat(64), Config::default()),
+    ] {
+        let rig = Rig::with(Quirky::cutting_tags(), config);
+        rig.add(&name, &[]);
+        let id = rig.ready(&name).await;
+        rig.force_out(&name);
+        rig.add(&name, &[]);
+        assert_eq!(rig.sweep().await.outcome(&id), kept(Reason::Unrecorded));
+        assert_eq!(rig.step(&name).await.reason(), "Leftover");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn details_wait_for_no_operation_and_hide_no_failure() {
+    let provider = Quirky::new(TAGS).before(|_, request| {
+        request.receipt.set_operation("operation-1");
+        request.receipt.set_detail("key", "secret");
+        None
+    });
+    *provider.operation.lock().unwrap() = Phase::Pending;
+    provider
+        .cloud
+        .set_first_phase(Phase::Failed("out of capacity".into()));
+    let (mut rig, given) = (
+        Rig::with(provider, Config::default()),
+        Arc::new(Mutex::new(Vec::new())),
+    );
+    let seen = Arc::clone(&given);
+    let prepare = move |_, _, details: Secrets| {
+        seen.lock().unwrap().push(details.get("key").is_some());
+        std::future::ready(Err("it needs a working resource"))
+    };
+    rig.creator = rig.builder(scope()).before_ready(prepare).build().unwrap();
+    rig.add("a", &[]);
+    assert_eq!(rig.step("a").await.reason(), "Pending");
+    assert_eq!(*given.lock().unwrap(), [true]);
+    *rig.cloud.operation.lock().unwrap() = Phase::Ready;
+    assert_eq!(rig.settle("a").await.reason(), "ResourceFailed");
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_failure_keeps_its_words_until_its_backoff_ends() {
+    let rig = Rig::new(TAGS);
+    rig.add("a", &[]);
+    rig.ready("a").await;
+    for kind in [
+        ErrorKind::Forbidden,
+        ErrorKind::Invalid,
+        ErrorKind::Conflict,
+    ] {
+        rig.cloud.inject(Call::Read, 1, Fault::Reject(kind));
+    }
+    for (pause, words) in [(0, "Forbidden"), (0, "Forbidden"), (60, "Conflict")] {
+        sleep(pause * SECOND).await;
+        assert_state(&rig.step("a").await, "Failed", words);
+    }
+}

@@ -270,3 +270,53 @@ async fn a_large_restore_shares_its_lists() {
         - before;
     assert_eq!((lists, rig.ids().len()), (2, 600));
 }
+
+#[tokio::test(start_paused = true)]
+async fn passing_trouble_does_not_make_a_resource_ready_with_its_pending_tag() {
+    for (fault, time) in [
+        (Fault::Throttle(SECOND), 100 * GRACE),
+        (Fault::LoseRequest, 9 * GRACE),
+    ] {
+        let rig = Rig::new(TAGS);
+        rig.cloud.inject(Call::Untag, usize::MAX, fault);
+        rig.add("a", &[]);
+        assert_ne!(rig.run_for("a", time).await.reason(), "Ready");
+        if fault == Fault::LoseRequest {
+            rig.ready("a").await;
+        }
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_pause_as_people_type_it_holds_a_delete_back() {
+    for (text, state) in [
+        ("True", "Paused"),
+        (" true\n", "Paused"),
+        ("yes", "Failed"),
+        ("FALSE", "Finalized"),
+    ] {
+        let rig = Rig::new(TAGS);
+        rig.add("a", &[]);
+        rig.ready("a").await;
+        rig.annotate("a", PAUSED, Some(text));
+        rig.delete("a");
+        assert_eq!(rig.settle("a").await.reason(), state);
+        assert_eq!(rig.ids().is_empty(), state == "Finalized");
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_takeover_names_the_unreadable_object_that_it_waits_for() {
+    let rig = Rig::new(TAGS);
+    rig.add("a", &[]);
+    let id = rig.ready("a").await;
+    rig.add("junk", &[(RECORD, "true")]);
+    rig.replace("a");
+    assert_state(
+        &rig.step("a").await,
+        "Unreadable",
+        "default/junk cannot be read",
+    );
+    rig.delete("junk");
+    assert_eq!(rig.ready("a").await, id);
+}

@@ -150,7 +150,9 @@ where
     let client_error = error
         .raw_response()
         .is_some_and(|reply| reply.status().is_client_error());
-    if (client_error && !code.starts_with("RequestTimeout")) || code == "RequestLimitExceeded" {
+    if code == "RequestLimitExceeded" {
+        ProviderError::rejected(message).with_retry_after(std::time::Duration::from_secs(1))
+    } else if client_error && !code.starts_with("RequestTimeout") {
         ProviderError::rejected(message)
     } else {
         ProviderError::unknown(message)

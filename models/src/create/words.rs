@@ -39,6 +39,7 @@ pub fn outcome(outcome: &Outcome<Id>) -> Option<String> {
         Stop::Missing(id) => format!("halts: {id} is missing"),
         Stop::Unnamed => "halts: there is nothing to observe".into(),
         Stop::Held(..) => "halts: another object holds the resource".into(),
+        Stop::Unreadable(_) => "halts: an object that cannot be read may hold the resource".into(),
         Stop::Foreign(id) => format!("halts: {id} belongs to another cluster"),
         Stop::Leftover(id) => format!("halts: {id} is left from an earlier object"),
         Stop::Ambiguous(one, other) => format!("halts: {one} and {other} both have its tags"),

@@ -131,7 +131,7 @@ impl Search {
         let mut core = Core::new(epoch);
         for object in &simulation.given {
             (core.add(object, epoch))
-                .map_err(|error| self.halt(format!("a `given` object is refused: {error}")))?;
+                .map_err(|error| self.halt(format!("an object from `given` or `crd` is refused: {error}")))?;
         }
         while core.housekeep(epoch).is_some() {}
         let seconds = epoch.since(Time::UNIX_EPOCH).as_secs();

@@ -266,7 +266,7 @@ fn a_wrong_call_is_named() {
     fails(&good.clone().horizon(Duration::MAX), &["`horizon`"]);
     fails(
         &good.clone().given(&json!({ "kind": "Nothing" })),
-        &["`given` object is refused"],
+        &["`given` or `crd` is refused"],
     );
     fails(
         &good.clone().replay("other@no-fault"),

@@ -12,9 +12,7 @@ use crate::create::error::guarded;
 use crate::create::machine::reconcile::{Effect, Input, Made, Polled, Removal};
 use crate::create::machine::wire::Query;
 use crate::create::machine::{Stage, Stamp};
-use crate::create::{
-    Creator, Error, ExternalId, Found, Phase, Provider, ProviderError, Request, Secrets,
-};
+use crate::create::{Creator, Error, ExternalId, Found, Phase, Provider, ProviderError, Request};
 use crate::{Object, Panic, Uid};
 
 type Answer = Result<Input<ExternalId, Params>, Error>;
@@ -58,6 +56,7 @@ impl<A: Api, P: Provider> Run<'_, A, P> {
             Effect::Search(stamp) => self.find(&stamp, true).await,
             Effect::Read(id) => self.read(&id).await,
             Effect::Poll(operation) => {
+                self.pass_details_on().await;
                 let provider = &self.creator.account.provider;
                 let poll = async { provider.poll_operation(operation.as_str()).await };
                 Ok(Input::Polled(
@@ -71,7 +70,7 @@ impl<A: Api, P: Provider> Run<'_, A, P> {
                     },
                 ))
             }
-            Effect::Announce(id) => self.prepare(&id, Secrets::default()).await,
+            Effect::Announce(id) => self.prepare(&id).await.map(|()| Input::Accepted),
             Effect::Delete(id) => self.delete(id).await,
             Effect::DeleteDuplicate(id) => {
                 self.creator.delete(&id, "duplicate").await?;
@@ -79,9 +78,9 @@ impl<A: Api, P: Provider> Run<'_, A, P> {
             }
             Effect::Untag(id, removal) => match self.creator.untag(&id, removal).await {
                 // The machine waits, and then does without.
-                Err(error) if removal == Removal::HandOver => {
+                Err(error) if removal == Removal::HandOver && error.retry_after().is_none() => {
                     tracing::warn!(%id, %error, "the pending tag could not be removed");
-                    Ok(Input::Failed)
+                    Ok(error.as_input())
                 }
                 result => result.map(|()| Input::Accepted),
             },
@@ -112,7 +111,9 @@ impl<A: Api, P: Provider> Run<'_, A, P> {
         };
         let mut holders = census.about(id, uid);
         if let Some(owner) = &owner {
-            self.creator.add_namesake(owner, &mut holders).await?;
+            self.creator
+                .add_namesake(census.real_key(owner), &mut holders)
+                .await?;
         }
         let named = |uid: &Uid| Some((uid.clone(), census.key_of(uid).or(owner.as_ref())?.clone()));
         self.holders = Vec::from_iter(holders.iter().filter_map(|holder| named(&holder.uid)));
@@ -178,12 +179,7 @@ impl<A: Api, P: Provider> Run<'_, A, P> {
     }
 
     async fn read(&mut self, id: &ExternalId) -> Answer {
-        if let Some((_, details)) = (self.memory.details.clone()).filter(|(of, _)| of == id)
-            && !self.object.is_deleting()
-        {
-            self.prepare(id, details).await?;
-            self.memory.details = None;
-        }
+        self.pass_details_on().await;
         let found = self.creator.read(id).await?;
         if found.as_ref().is_some_and(|it| it.phase == Phase::Deleting) {
             self.memory.deleting = Some((id.clone(), self.creator.shared.api.clock().now()));
@@ -193,19 +189,43 @@ impl<A: Api, P: Provider> Run<'_, A, P> {
         Ok(Input::Seen(sight))
     }
 
-    async fn prepare(&mut self, id: &ExternalId, details: Secrets) -> Answer {
-        let shared = &self.creator.shared;
-        if let Some(prepare) = &shared.before_ready
-            && self.prepared.as_ref() != Some(id)
+    /// Details live only in memory, so they do not wait until the resource is ready. If this fails
+    /// the pass goes on, since the cause may be that the resource has failed.
+    async fn pass_details_on(&mut self) {
+        let recorded = self.object.annotation(self.creator.shared.annotation);
+        let id = self.memory.details.as_ref().map(|(id, _)| id.clone());
+        if let Some(id) =
+            id.filter(|id| recorded == Some(id.as_str()) && !self.object.is_deleting())
+            && let Err(error) = self.prepare(&id).await
         {
-            let object = self.object.clone().into_owned();
-            let call = async { prepare(object, id.clone(), details).await };
-            let call = Panic::catch_async("before_ready", call);
-            let result = tokio::time::timeout(shared.config.request_timeout, call).await;
-            (result.unwrap_or_else(|late| Ok(Err(late.into())))?).map_err(Error::BeforeReady)?;
-            self.prepared = Some(id.clone());
+            tracing::warn!(%id, %error, "the details of a create are not stored yet");
         }
-        Ok(Input::Accepted)
+    }
+
+    /// Gives the author's code its turn, at most once in a reconcile.
+    async fn prepare(&mut self, id: &ExternalId) -> Result<(), Error> {
+        let shared = &self.creator.shared;
+        let Some(prepare) = &shared.before_ready else {
+            return Ok(());
+        };
+        if let Some((_, result)) = self.prepared.as_ref().filter(|(of, _)| of == id) {
+            return result.clone();
+        }
+        let details = self.memory.details.clone().filter(|(of, _)| of == id);
+        let details = details.map(|(_, details)| details).unwrap_or_default();
+        let object = self.object.clone().into_owned();
+        let call = async { prepare(object, id.clone(), details).await };
+        let call = Panic::catch_async("before_ready", call);
+        let result = match tokio::time::timeout(shared.config.request_timeout, call).await {
+            Ok(Ok(result)) => result.map_err(Error::BeforeReady),
+            Ok(Err(panic)) => Err(panic.into()),
+            Err(late) => Err(Error::BeforeReady(late.into())),
+        };
+        self.memory
+            .details
+            .take_if(|(of, _)| of == id && result.is_ok());
+        self.prepared = Some((id.clone(), result.clone()));
+        result
     }
 
     /// A delete that was accepted is sent again only after a grace period with no sign of progress.

@@ -47,6 +47,10 @@ impl<A: Api, P: Provider> Run<'_, A, P> {
         let (shared, wire) = (&self.creator.shared, &self.creator.account.wire);
         let (annotation, confirm, record) = (shared.annotation, shared.confirm, shared.record);
         let found = self.found.pop();
+        let key_of = |uid| {
+            let holder = self.holders.iter().find(|(other, _)| *other == uid);
+            holder.map_or_else(|| self.object.key(), |(_, key)| key.clone())
+        };
         match stop {
             Stop::Unknown => Halt::UnknownOutcome { attempt, annotation, confirm },
             Stop::Missing(id) => Halt::Missing { id, attempt, confirm },
@@ -54,11 +58,8 @@ impl<A: Api, P: Provider> Run<'_, A, P> {
             Stop::Leftover(id) => Halt::Leftover { id, annotation, confirm },
             Stop::Ambiguous(one, other) => Halt::Ambiguous { ids: [one, other], annotation },
             Stop::Swept(id) => Halt::Swept { id, attempt, confirm },
-            Stop::Held(id, uid) => {
-                let holder = self.holders.iter().find(|(other, _)| *other == uid);
-                let holder = holder.map_or_else(|| self.object.key(), |(_, key)| key.clone());
-                Halt::Held { id, holder, annotation, record }
-            }
+            Stop::Held(id, uid) => Halt::Held { id, holder: key_of(uid), annotation, record },
+            Stop::Unreadable(uid) => Halt::Unreadable { other: key_of(uid) },
             Stop::Foreign(id) => {
                 let tags = found.map(|found| found.tags).unwrap_or_default();
                 let [cluster, kind] = wire.scope_of(&tags);

@@ -169,6 +169,8 @@ pub struct Holder<I> {
     pub namesake: bool,
     /// It will neither take a resource nor delete one, unless it is changed first.
     pub passive: bool,
+    /// Its record is of another account, which may yet be this one under another name.
+    pub elsewhere: bool,
     /// Its record and its external name give these.
     #[visit(skip)]
     pub names: Vec<I>,

@@ -84,9 +84,12 @@ impl Setting {
     }
 
     fn dialect_of(&self, actor: Actor, place: Place) -> Dialect {
-        self.dialect(
-            place == Place::Staging || (actor.index() == 1 && self.second == Second::OtherScope),
-        )
+        let is_other_scope = actor.index() == 1 && self.second == Second::OtherScope;
+        let mut dialect = self.dialect(place == Place::Staging || is_other_scope);
+        if self.aliased && place == Place::Second {
+            dialect.account = Some("team-b");
+        }
+        dialect
     }
 
     pub(super) fn reconcile(&self, world: &mut World, actor: Actor, behind: usize) {

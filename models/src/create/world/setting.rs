@@ -33,6 +33,8 @@ pub struct Setting {
     pub needed: bool,
     /// Once a resource has been ready, the author asks for nothing new, and so gives no name.
     pub withholds: bool,
+    /// The second object knows the one account by another name.
+    pub aliased: bool,
     pub sweep: bool,
     pub deletes_unowned: bool,
 
@@ -109,6 +111,7 @@ impl Setting {
             announces: false,
             needed: false,
             withholds: false,
+            aliased: false,
             sweep: false,
             deletes_unowned: false,
             second: Second::Nobody,
@@ -212,6 +215,7 @@ impl Setting {
         Dialect {
             abilities: self.abilities,
             staging,
+            account: self.aliased.then_some("team-a"),
             crossplane: self.crossplane,
             style: self.style,
             naming: self.naming,

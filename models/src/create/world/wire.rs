@@ -28,6 +28,7 @@ type Seen = Stored<Object>;
 pub struct Dialect {
     pub abilities: Abilities,
     pub staging: bool,
+    pub account: Option<&'static str>,
     pub crossplane: bool,
     pub style: TagStyle,
     pub naming: Intern<Naming>,
@@ -79,6 +80,7 @@ impl Dialect {
         Wire {
             crossplane: self.crossplane,
             style: self.style,
+            account: self.account.map(Into::into),
             needed_by: vec![DEPENDENT.into()],
             ..Wire::new(Scope::new(cluster, "Table"), self.abilities)
         }
@@ -162,18 +164,23 @@ impl Dialect {
         })
     }
 
+    fn count(self, objects: &[Seen]) -> Census<Id> {
+        let (mut census, wire) = (Census::default(), self.wire());
+        for it in objects {
+            let (key, version) = (it.body.place.key(), it.version.clone());
+            match self.holder(it) {
+                Some(holder) => census.add(&wire, key, version, holder),
+                None => census
+                    .add_undecodable(&wire, Undecodable::new(key, it.uid.clone(), version, "")),
+            }
+        }
+        census
+    }
+
     /// What a list of the objects says about a resource, or about those of a UID.
     pub fn census(self, objects: &[Seen], id: Option<Id>, uid: Option<&Uid>) -> Vec<Holder<Id>> {
         memo!((Dialect, Vec<Seen>, Option<Id>, Option<Uid>) => Vec<Holder<Id>>, (self, objects.to_vec(), id, uid.cloned()), {
-            let mut census = Census::default();
-            for it in objects {
-                let (key, version) = (it.body.place.key(), it.version.clone());
-                match self.holder(it) {
-                    Some(holder) => census.add(key, version, holder),
-                    None => census.add_undecodable(Undecodable::new(key, it.uid.clone(), version, "")),
-                }
-            }
-            census.about(id.as_ref(), uid)
+            self.count(objects).about(id.as_ref(), uid)
         })
     }
 
@@ -192,10 +199,14 @@ impl Dialect {
         owner: Option<Intern<Key>>,
         holders: &mut Vec<Holder<Id>>,
     ) -> Option<()> {
-        if let Some(object) = objects
-            .iter()
-            .find(|it| owner.is_some_and(|key| *key == it.body.place.key()))
-        {
+        let Some(owner) = owner else {
+            return Some(());
+        };
+        let place = memo!((Dialect, Vec<Seen>, Intern<Key>) => Option<usize>, (self, objects.to_vec(), owner), {
+            let census = self.count(objects);
+            objects.iter().position(|it| *census.real_key(&owner) == it.body.place.key())
+        });
+        if let Some(object) = place.map(|place| &objects[place]) {
             self.holder(object)?.join(holders);
         }
         Some(())

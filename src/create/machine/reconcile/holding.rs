@@ -59,13 +59,21 @@ impl Pass<'_> {
             (Awaited::Untag, Input::Accepted) => {
                 look.ask(Awaited::ReadAfterUntag, Effect::Read(id))
             }
-            (Awaited::Untag, _) => match bound.handover {
-                Handover::Refused(since) if self.now.since(since) >= self.rules.grace => {
-                    self.announce(look, bound, Handover::Waived)
+            (Awaited::Untag, input) => {
+                // Trouble that will pass is no reason to be ready with a tag that invites the sweep.
+                let wait = match input {
+                    Input::Rejected => Some(self.rules.grace),
+                    Input::Throttled => None,
+                    _ => self.rules.ignoring,
+                };
+                match (bound.handover, wait) {
+                    (Handover::Refused(since), Some(wait)) if self.now.since(since) >= wait => {
+                        self.announce(look, bound, Handover::Waived)
+                    }
+                    (Handover::Refused(_), _) | (_, None) => view.wait(),
+                    _ => view.hand_over(bound, Handover::Refused(self.now)),
                 }
-                Handover::Refused(_) => view.wait(),
-                _ => view.hand_over(bound, Handover::Refused(self.now)),
-            },
+            }
             (Awaited::Announce(handover), Input::Accepted) => view.hand_over(bound, handover),
             (_, Input::Seen(sight)) => {
                 let is_ours =

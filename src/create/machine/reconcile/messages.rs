@@ -107,8 +107,10 @@ pub enum Stop<I> {
     Missing(#[visit(skip)] I),
     /// There is no external name, and nothing may be created.
     Unnamed,
-    /// The object with this UID holds the resource, or may.
+    /// The object with this UID holds the resource, or is to.
     Held(#[visit(skip)] Option<I>, Uid),
+    /// The object with this UID cannot be read, and so may hold the resource.
+    Unreadable(Uid),
     /// The resource has another scope's tags.
     Foreign(#[visit(skip)] I),
     /// The resource was made for an earlier object of the same name.

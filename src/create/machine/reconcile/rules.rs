@@ -17,7 +17,7 @@ pub struct Rules {
     pub grace: Duration,
     /// The same for a resource that was never handed over, before another is made.
     pub patience: Duration,
-    /// How long a removed tag may show, before the provider counts as ignoring removals.
+    /// How long a tag may outlast removals that are not refused, before they count as ignored.
     pub ignoring: Option<Duration>,
     /// How many times a wait doubles.
     pub doublings: u32,

@@ -72,7 +72,11 @@ impl Pass<'_> {
     ) -> Next<I, P> {
         let (view, origin) = (&look.view, look.origin(sight.as_ref()));
         let id = sight.as_ref().map(|sight| &sight.id);
-        let others = || (holders.iter()).filter(|other| other.uid != view.uid && !other.passive);
+        // Two accounts may each have a resource of one name, but only its tags can show that.
+        let has_another =
+            |it: &Holder<I>| it.elsewhere && origin.is_some_and(|uid| !it.descends_from(uid));
+        let others =
+            || (holders.iter()).filter(|it| it.uid != view.uid && !it.passive && !has_another(it));
         let rivals = others().filter(|other| {
             let is_heir = other.namesake || origin.is_some_and(|uid| other.descends_from(uid));
             // One that has another resource does not want this one, which is then a copy.
@@ -85,8 +89,11 @@ impl Pass<'_> {
         if view.deleting && rival.is_some() {
             return view.release();
         }
-        if let Some(other) = rival.or_else(|| others().find(|other| other.may_hold_any())) {
+        if let Some(other) = rival {
             return view.halt(Stop::Held(id.cloned(), other.uid.clone()));
+        }
+        if let Some(other) = others().find(|other| other.may_hold_any()) {
+            return view.halt(Stop::Unreadable(other.uid.clone()));
         }
         match (sight, view.record.stage.clone()) {
             (Some(sight), _) => view.write(self.taken(&look, sight)),

@@ -16,6 +16,8 @@ pub struct Census<I> {
     by_id: BTreeMap<I, Vec<usize>>,
     by_uid: BTreeMap<Uid, Vec<usize>>,
     by_key: BTreeMap<Key, usize>,
+    /// The real names of objects whose tags may give another.
+    by_tagged_key: BTreeMap<Key, Key>,
     /// One object that may hold any resource. More would change no decision.
     unreadable: Option<usize>,
 }
@@ -28,6 +30,7 @@ impl Wire {
             paused: false,
             namesake: false,
             passive: false,
+            elsewhere: false,
             names: Vec::new(),
             standing: None,
         }
@@ -39,8 +42,7 @@ impl Wire {
         let Ok(document) = self.document(object) else {
             return holder;
         };
-        let view = self.view::<I, serde::de::IgnoredAny>(object, rights);
-        holder.paused = view.is_ok_and(|view| view.paused);
+        holder.paused = self.is_paused(object, rights).unwrap_or(true);
         let (mut stamp, mut standing) = (unrecorded(&holder.uid), Standing::Closed);
         let mut is_managing = false;
         if let Some(document) = document {
@@ -56,9 +58,8 @@ impl Wire {
                     standing = Standing::Bound;
                 }
             }
-            // Two accounts may each have a resource of one name.
             let accounts = document.account.as_ref().zip(self.account.as_ref());
-            holder.passive = accounts.is_some_and(|(theirs, ours)| theirs != ours);
+            holder.elsewhere = accounts.is_some_and(|(theirs, ours)| theirs != ours);
         }
         let is_finalized = !object.finalizers().iter().any(|name| self.is_ours(name));
         holder.passive |= object.is_deleting() && is_finalized;
@@ -69,7 +70,9 @@ impl Wire {
 }
 
 impl<I: Id> Census<I> {
-    pub fn add(&mut self, key: Key, version: Version, holder: Holder<I>) {
+    pub fn add(&mut self, wire: &Wire, key: Key, version: Version, holder: Holder<I>) {
+        let tagged = Some(wire.shortened(&key)).filter(|tagged| *tagged != key);
+        (self.by_tagged_key).extend(tagged.map(|tagged| (tagged, key.clone())));
         let place = self.objects.len();
         for id in &holder.names {
             self.by_id.entry(id.clone()).or_default().push(place);
@@ -85,8 +88,19 @@ impl<I: Id> Census<I> {
         self.objects.push((key, version, holder));
     }
 
-    pub fn add_undecodable(&mut self, object: Undecodable) {
-        self.add(object.key, object.version, Wire::undecodable(object.uid));
+    pub fn add_undecodable(&mut self, wire: &Wire, object: Undecodable) {
+        self.add(
+            wire,
+            object.key,
+            object.version,
+            Wire::undecodable(object.uid),
+        );
+    }
+
+    /// The name of the object that tags give as `owner`.
+    pub fn real_key<'a>(&'a self, owner: &'a Key) -> &'a Key {
+        let is_real = self.by_key.contains_key(owner);
+        (self.by_tagged_key.get(owner).filter(|_| !is_real)).unwrap_or(owner)
     }
 
     pub fn size(&self) -> usize {

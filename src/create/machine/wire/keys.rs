@@ -11,6 +11,8 @@ pub struct Keys {
     pub confirm_absent: String,
     /// Where the record was, if the author has moved to a domain of their own.
     pub former_record: Option<String>,
+    /// Where it was, if the author has given a slot to a creator that had none.
+    pub slotless_records: Vec<String>,
 }
 
 impl Keys {
@@ -23,6 +25,10 @@ impl Keys {
             external_name: format!("{domain}/external-name{suffix}"),
             paused: format!("{domain}/paused"),
             confirm_absent: format!("{domain}/confirm-absent{suffix}"),
+            slotless_records: Vec::from_iter(
+                slot.iter()
+                    .flat_map(|_| [domain, DOMAIN].map(|it| format!("{it}/create"))),
+            ),
             former_record: (domain != DOMAIN).then(|| format!("{DOMAIN}/create{suffix}")),
         }
     }

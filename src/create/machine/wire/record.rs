@@ -111,8 +111,6 @@ impl Wire {
         if uid.is_empty() || version.is_empty() {
             return Err("the object has no UID or version: pass it as the server gave it".into());
         }
-        let is_true = |name| object.annotation(name) == Some("true");
-        let is_paused = self.crossplane && is_true(crossplane::PAUSED);
         let has = |finalizer| object.finalizers().contains(finalizer);
         let mut view = View {
             record: Record {
@@ -125,7 +123,7 @@ impl Wire {
             version,
             deleting: object.is_deleting(),
             finalizer: object.finalizers().iter().any(|name| self.is_ours(name)),
-            paused: rights.paused || is_paused || is_true(&self.keys.paused),
+            paused: self.is_paused(object, rights)?,
             needed: self.needed_by.iter().any(has),
             policy: rights.policy,
             may_create: rights.create,
@@ -145,6 +143,22 @@ impl Wire {
         let confirmed = confirmed.and_then(|text| text.trim().parse().ok());
         view.confirmed_absent |= confirmed == Some(view.record.stamp.attempt.0);
         Ok(view)
+    }
+
+    pub(super) fn is_paused(&self, object: &impl Object, rights: Rights) -> Result<bool, String> {
+        let is_true = |name: &str| {
+            let text = object.annotation(name).unwrap_or_default();
+            match text.trim().to_ascii_lowercase().as_str() {
+                "true" => Ok(true),
+                "false" | "" => Ok(false),
+                _ => Err(format!(
+                    "the annotation {name} is {text:.40?}: set it to true or false"
+                )),
+            }
+        };
+        Ok(rights.paused
+            || is_true(&self.keys.paused)?
+            || (self.crossplane && is_true(crossplane::PAUSED)?))
     }
 
     fn fill<I: Id, P: DeserializeOwned>(
@@ -294,6 +308,13 @@ impl Wire {
             return Err(format!(
                 "its record is in {former}, and this controller uses {record}: rename its \
                  annotations and its finalizer"
+            ));
+        }
+        let mut slotless = self.keys.slotless_records.iter();
+        if let Some(slotless) = slotless.find(|name| object.annotation(name).is_some()) {
+            return Err(format!(
+                "it has a record in {slotless}, from a creator with no slot: leave that creator \
+                 without one, and call `beside_slotless` on the builders of further slots"
             ));
         }
         if !named && object.finalizers().contains(record) {

@@ -129,10 +129,12 @@ impl Wire {
             by_uid.extend([self.tag(UID, &stamp.uid.to_string())]);
             // The name finds those of the UID too, unless it was another or may have been cut.
             let covers = stamp.uid == object.uid() && object.name().len() <= SHORTEST_LIMIT;
-            let by_name = is_new.then(|| self.key_tags(&object.key()));
-            let filters = by_name
-                .into_iter()
-                .chain((!is_new || !covers).then_some(by_uid));
+            let mut keys = vec![object.key(), self.shortened(&object.key())];
+            keys.dedup_by(|_, _| {
+                self.style == TagStyle::Portable || object.name().len() <= SHORTEST_LIMIT
+            });
+            let by_name = keys.iter().filter(|_| is_new).map(|key| self.key_tags(key));
+            let filters = by_name.chain((!is_new || !covers).then_some(by_uid));
             return filters.map(Query::List).collect();
         }
         let attempt = stamp.attempt.0;
@@ -194,6 +196,12 @@ impl Wire {
         };
         let id = I::from(found.id.as_str());
         Sight { id, tags, health }
+    }
+
+    /// What the tag style, or a provider that cuts values, makes of an object's name.
+    pub(super) fn shortened(&self, key: &Key) -> Key {
+        let name = self.tag_value(key.name());
+        Key::new(key.namespace(), &format!("{name:.SHORTEST_LIMIT$}"))
     }
 
     /// The object that tags name. A provider or the tag style may have cut the name short.
