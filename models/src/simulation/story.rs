@@ -95,6 +95,11 @@ fn edits(before: &Fields, after: &Fields) -> String {
     .filter(|holder| all.len() > 1 && all.iter().all(|(path, ..)| path.starts_with(holder)))
     .filter(|holder| holder.ends_with("]."))
     .unwrap_or_default();
+    if let Some(gone) = holder.strip_suffix('.')
+        && !after.keys().any(|path| path.starts_with(holder))
+    {
+        return format!("removes {gone}");
+    }
     let edit = |(path, _, after): (&str, _, Option<&str>)| {
         let path = &path[holder.len()..];
         let finalizer =

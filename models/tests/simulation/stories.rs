@@ -39,6 +39,21 @@ This is the shortest of 2 runs that fail in this way.
 }
 
 #[test]
+fn an_element_that_goes_is_told_by_its_name_alone() {
+    let orphaning = crate::reconciling(publish).user(|user| async move {
+        create(&user.client(), &site("blog", "", 1)).await.unwrap();
+        user.settle().await;
+        let (sites, orphan) = (
+            api::<Site>(&user.client()),
+            kube::api::DeleteParams::orphan(),
+        );
+        _ = sites.delete("blog", &orphan).await.unwrap();
+    });
+    let words = "changes ConfigMap default/blog: removes metadata.ownerReferences[blog]\n";
+    fails(&orphaning.at_end("told", |_| false), &[words]);
+}
+
+#[test]
 #[ignore = "the test of replays runs it"]
 fn failing() {
     never_retrying().assert();
