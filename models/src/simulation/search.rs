@@ -130,8 +130,11 @@ impl Search {
         let epoch = Clock::system().now().whole_seconds();
         let mut core = Core::new(epoch);
         for object in &simulation.given {
-            (core.add(object, epoch))
-                .map_err(|error| self.halt(format!("an object from `given` or `crd` is refused: {error}")))?;
+            (core.add(object, epoch)).map_err(|error| {
+                self.halt(format!(
+                    "an object from `given` or `crd` is refused: {error}"
+                ))
+            })?;
         }
         while core.housekeep(epoch).is_some() {}
         let seconds = epoch.since(Time::UNIX_EPOCH).as_secs();
