@@ -259,6 +259,25 @@ async fn only_the_object_s_own_managed_fields_are_skipped() {
     assert_eq!(typed.get(&key()).await, Ok(expected.ok()));
 }
 
+#[tokio::test]
+async fn a_decoded_list_has_no_spare_capacity() {
+    let mut held = object("a", json!({}));
+    held["metadata"]["finalizers"] = json!(["one"]);
+    let list = json!({"metadata": {"resourceVersion": "9"}, "items": [held]});
+    let watch = chunked(&event("ADDED", held), 100);
+    let mock = Mock::start([reply(200, "", list), watch]).await;
+    let mut items = (mock.api().list(ListRequest::new(0, None)).await.unwrap()).items;
+    let Some(Ok(WatchEvent::Applied(watched))) = mock.events(None).await.pop() else {
+        panic!("no event");
+    };
+    items.push(watched);
+    let capacities = items.into_iter().map(|item| {
+        let finalizers = item.unwrap().metadata.finalizers;
+        finalizers.unwrap().capacity()
+    });
+    assert_eq!(Vec::from_iter(capacities), [1, 1]);
+}
+
 #[test]
 fn one_thread_can_send_from_several_runtimes() {
     let runtimes = [(); 3].map(|()| {

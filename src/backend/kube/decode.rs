@@ -10,6 +10,7 @@ use serde_json::value::RawValue;
 use super::lean::Lean;
 use super::sighting::sight;
 use super::status::Status;
+use super::tight::{Tight, has_lists};
 use crate::backend::{ContinueToken, IsHeld, Item, Page, Undecodable, WatchEvent};
 use crate::{Key, Metadata, Uid, Version};
 
@@ -120,7 +121,7 @@ pub(super) struct Decoder {
 }
 
 impl Decoder {
-    pub(super) fn page<K: DeserializeOwned>(
+    pub(super) fn page<K: Clone + DeserializeOwned>(
         self,
         json: &[u8],
         mut is_held: Option<IsHeld<'_>>,
@@ -139,18 +140,26 @@ impl Decoder {
     }
 
     /// A page whose objects all fit their type.
-    fn usual_page<K: DeserializeOwned>(self, json: &str) -> Result<Page<K>> {
-        if self.skips_managed_fields {
-            return serde_json::from_str::<List<Lean<K>>>(json)?.into_page(|it| Some(Ok(Ok(it.0))));
+    fn usual_page<K: Clone + DeserializeOwned>(self, json: &str) -> Result<Page<K>> {
+        let item = |Tight(object)| Some(Ok(Ok(object)));
+        match self.skips_managed_fields {
+            true => serde_json::from_str::<List<_>>(json)?.into_page(|Lean(object)| item(object)),
+            false => serde_json::from_str::<List<_>>(json)?.into_page(item),
         }
-        serde_json::from_str::<List<K>>(json)?.into_page(|it| Some(Ok(Ok(it))))
     }
 
-    pub(super) fn object<K: DeserializeOwned>(self, json: &[u8]) -> Result<Item<K>> {
+    pub(super) fn object<K: Clone + DeserializeOwned>(self, json: &[u8]) -> Result<Item<K>> {
         self.item(text(json)?)
     }
 
-    fn typed<K: DeserializeOwned>(self, json: &str) -> Result<K> {
+    fn typed<K: Clone + DeserializeOwned>(self, json: &str) -> Result<K> {
+        match has_lists(json) {
+            true => self.parse(json).map(|Tight(object)| object),
+            false => self.parse(json),
+        }
+    }
+
+    fn parse<T: DeserializeOwned>(self, json: &str) -> Result<T> {
         match self.skips_managed_fields {
             true => serde_json::from_str(json).map(|Lean(object)| object),
             false => serde_json::from_str(json),
@@ -158,7 +167,7 @@ impl Decoder {
     }
 
     /// Fails only if the text does not even say which object it is.
-    fn item<K: DeserializeOwned>(self, json: &str) -> Result<Item<K>> {
+    fn item<K: Clone + DeserializeOwned>(self, json: &str) -> Result<Item<K>> {
         let cause = match self.typed(json) {
             Ok(object) => return Ok(Ok(object)),
             Err(cause) => cause,
@@ -173,7 +182,7 @@ impl Decoder {
     }
 
     /// One line of a watch: an event, or the server's reason to end it.
-    pub(super) fn event<K: DeserializeOwned>(
+    pub(super) fn event<K: Clone + DeserializeOwned>(
         self,
         line: &[u8],
     ) -> Result<std::result::Result<WatchEvent<K>, Status>> {
@@ -192,7 +201,7 @@ impl Decoder {
     }
 
     /// An object that fits its type, in a frame laid out as kube-apiserver does it.
-    fn usual_event<K: DeserializeOwned>(self, line: &str) -> Option<WatchEvent<K>> {
+    fn usual_event<K: Clone + DeserializeOwned>(self, line: &str) -> Option<WatchEvent<K>> {
         let frame = line.strip_prefix(r#"{"type":""#)?.strip_suffix('}')?;
         let (event_type, rest) = frame.split_once('"')?;
         let event = match event_type {

@@ -34,6 +34,7 @@ mod lean;
 mod object;
 mod sighting;
 mod status;
+mod tight;
 mod transport;
 mod watch;
 

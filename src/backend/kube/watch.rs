@@ -31,7 +31,7 @@ pub(super) struct Events<K> {
     object: PhantomData<fn() -> K>,
 }
 
-impl<K: DeserializeOwned> Events<K> {
+impl<K: Clone + DeserializeOwned> Events<K> {
     pub(super) fn new(call: Call, body: Body, listing: bool, collection: &Collection) -> Self {
         Self {
             call,
@@ -108,7 +108,7 @@ impl<K: DeserializeOwned> Events<K> {
     }
 }
 
-impl<K: DeserializeOwned> Stream for Events<K> {
+impl<K: Clone + DeserializeOwned> Stream for Events<K> {
     type Item = Result<WatchEvent<K>, Error>;
 
     fn poll_next(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
