@@ -11,9 +11,10 @@ use tokio::time::{Instant, Sleep, sleep};
 
 use super::cached::{Cached, Report, cached};
 use super::callbacks::Callbacks;
-use super::intake::{BATCH, Intake};
+use super::intake::Intake;
 use super::machine::wire::{self, Call};
 use super::machine::{self, Effect, Op, Reflector};
+use super::prefetch::BURST;
 use super::shared::Shared;
 use super::{Config, Error};
 use crate::Panic;
@@ -193,7 +194,7 @@ impl<S: Source> Driver<S> {
                 if let Some(request) = self.handle(wire::event(event?, cached)?) {
                     return Ok(Some(request));
                 }
-                if taken == BATCH {
+                if taken == BURST {
                     break;
                 }
                 let more = poll_fn(|cx| Poll::Ready(stream.poll_next_unpin(cx)));

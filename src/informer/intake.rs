@@ -9,14 +9,17 @@ use super::Error;
 use super::cached::{Cached, Report};
 use super::callbacks::Callbacks;
 use super::machine::{Change, Delta, Keyed, News, Op, Queue};
+use super::prefetch::prefetch;
 use super::shared::Shared;
 use crate::Object;
 use crate::backend::Sighting;
 
 /// The most deltas under one hold of the store's lock, which bounds a reader's stall.
-pub(super) const BATCH: usize = 128;
+const BATCH: usize = 128;
 
 pub(super) struct Intake<K: Object> {
+    /// What the queue gets at the next flush.
+    arrived: Vec<Op<Cached<K>, Report>>,
     queue: Queue<Cached<K>, Report>,
     callbacks: Callbacks<K>,
     shared: Arc<Shared<K>>,
@@ -33,6 +36,7 @@ impl<K: Object> Intake<K> {
     pub(super) fn new(source: &str, callbacks: Callbacks<K>, shared: Arc<Shared<K>>) -> Self {
         let labels = [("source", source.to_owned())];
         Self {
+            arrived: Vec::new(),
             queue: Queue::default(),
             callbacks,
             shared,
@@ -46,6 +50,10 @@ impl<K: Object> Intake<K> {
     }
 
     pub(super) fn push(&mut self, op: Op<Cached<K>, Report>) {
+        self.arrived.push(op);
+    }
+
+    fn enqueue(&mut self, op: Op<Cached<K>, Report>) {
         let mut failure = match &op {
             Op::Apply(Err(report)) | Op::Delete(Err(report)) => Some(report.clone()),
             _ => None,
@@ -61,7 +69,7 @@ impl<K: Object> Intake<K> {
         }
     }
 
-    /// Whether an item of a list is one that the queue has already.
+    /// Whether an item of a list is one that the queue had at the last flush.
     pub(super) fn confirm(&mut self, item: &Sighting<'_>) -> bool {
         self.queue.confirm(item, &item.uid, &item.version)
     }
@@ -70,11 +78,14 @@ impl<K: Object> Intake<K> {
         self.shared.status.read(|status| status.synced)
     }
 
-    /// Empties the queue, and lets other tasks run after each batch.
+    /// Passes on all that has arrived, and lets other tasks run after each batch.
     ///
     /// A batch ends before a key's second change, so that a subscriber who is waiting gets the
     /// chance to see both.
     pub(super) async fn flush(&mut self) {
+        let arrived = std::mem::take(&mut self.arrived);
+        prefetch(&arrived, &self.queue, &self.shared.contents.read().store);
+        arrived.into_iter().for_each(|op| self.enqueue(op));
         while let Some(delta) = self.queue.pop() {
             if let Delta::News(News::Changed(change)) = &delta {
                 let hash = change.subject().key_hash();

@@ -57,6 +57,7 @@ mod loom_tests;
 #[doc(hidden)]
 pub mod machine;
 mod plumbing;
+mod prefetch;
 mod shared;
 mod table;
 #[cfg(feature = "kube")]

@@ -52,6 +52,16 @@ impl<T: Keyed> Table<T> {
         self.0.find(key.key_hash(), |held| held.has_key_of(key))
     }
 
+    /// A value with this hash. It follows no pointer, so another key is possible.
+    pub(super) fn guess(&self, hash: u64) -> Option<&T> {
+        self.0.find(hash, |held| held.key_hash() == hash)
+    }
+
+    /// A value with this hash that `is` accepts.
+    pub(super) fn find_mut(&mut self, hash: u64, is: impl Fn(&T) -> bool) -> Option<&mut T> {
+        (self.0).find_mut(hash, |held| held.key_hash() == hash && is(held))
+    }
+
     pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = &mut T> {
         self.0.iter_mut()
     }
@@ -100,6 +110,8 @@ impl<T: Keyed + Hash> Hash for Table<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::informer::machine::{Op, Payload, Queue};
+    use crate::{Uid, Version};
 
     /// A key and a value. Every hash collides.
     impl Keyed for (u8, u32) {
@@ -111,6 +123,29 @@ mod tests {
 
         fn key_hash(&self) -> u64 {
             7
+        }
+    }
+
+    impl Payload for (u8, u32) {
+        fn uid(&self) -> Uid {
+            match self.1 {
+                0 => Uid::default(),
+                number => Uid::from_number(number.into()),
+            }
+        }
+
+        fn version(&self) -> Version {
+            Version::from_number(2)
+        }
+    }
+
+    #[test]
+    fn a_relist_does_not_take_an_item_for_another_with_its_hash_and_version() {
+        for (held, other) in [((1, 10), (2, 20)), ((1, 0), (2, 0))] {
+            let mut queue = Queue::<_, (u8, u32)>::default();
+            queue.push(Op::Apply(Ok(held)), Ok);
+            let confirmed = [held, other].map(|it| queue.confirm(&it, &it.uid(), &it.version()));
+            assert_eq!(confirmed, [true, false]);
         }
     }
 

@@ -41,7 +41,7 @@ pub enum Delta<V, R> {
 #[derive(Clone, Debug, Educe, Eq, Hash, PartialEq, Visit)]
 #[educe(Default)]
 pub struct Queue<V: Keyed, R: Keyed> {
-    known: Table<Known<V>>,
+    pub(in crate::informer) known: Table<Known<V>>,
     unreadable: Table<Known<R>>,
     pub(in crate::informer) deltas: VecDeque<Delta<V, R>>,
     pub(in crate::informer) reached: Option<Version>,
@@ -111,8 +111,11 @@ impl<V: Payload, R: Payload<Part = V::Part>> Queue<V, R> {
         uid: &Uid,
         version: &Version,
     ) -> bool {
-        let known = self.known.get_mut(key);
-        let same = known.filter(|it| it.is(uid, version) && self.unreadable.get(key).is_none());
+        // A UID names one object, so only without one is the key read from the object itself.
+        let is_same =
+            |it: &Known<V>| it.is(uid, version) && (!uid.is_empty() || it.has_key_of(key));
+        let known = self.known.find_mut(key.key_hash(), is_same);
+        let same = known.filter(|_| self.unreadable.get(key).is_none());
         same.map(|known| known.listed = true).is_some()
     }
 
