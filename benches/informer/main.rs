@@ -1,16 +1,19 @@
 //! The informer beside kube-rs' watcher and reflector, from bytes on loopback to a subscriber.
 //!
 //! ```text
-//! cargo bench --features kube --bench informer
+//! cargo bench --features kube --bench informer [ConfigMap | Pod]
 //! ```
 //!
 //! This process is the server. Each client is a process of its own, on one thread, and reports
 //! its CPU time and memory from Linux's `/proc`. Under `cargo test` it runs once, at a small size.
-//! A figure in brackets is a ratio to ours.
+//! If `CLIENT_GO` names the program built from `client-go/`, that is measured too. A figure in
+//! brackets is a ratio to ours. A Rust client names its thread after its side and its phase, so
+//! `perf report --comm tenure-events` shows one phase of a profile.
 
 mod objects;
 mod server;
 
+use std::ffi::OsString;
 use std::hint::black_box;
 use std::net::TcpListener;
 use std::pin::pin;
@@ -55,10 +58,15 @@ fn mebibytes(field: &str) -> f64 {
         / 1024.0
 }
 
+fn name_thread(name: &str) {
+    std::fs::write("/proc/thread-self/comm", name).unwrap();
+}
+
 /// Follows the server's story. `told` has each event's version, and `None` when a list is whole.
-async fn follow(told: impl Stream<Item = Option<Version>>, count: usize) -> Figures {
+async fn follow(side: &str, told: impl Stream<Item = Option<Version>>, count: usize) -> Figures {
     let mut told = pin!(told);
-    let mut until = async |version: Option<usize>| {
+    let mut until = async |phase: &str, version: Option<usize>| {
+        name_thread(&format!("{side}-{phase}"));
         let (start, goal) = (
             cpu_millis(),
             version.map(|it| it.to_string().as_str().into()),
@@ -67,12 +75,13 @@ async fn follow(told: impl Stream<Item = Option<Version>>, count: usize) -> Figu
         cpu_millis() - start
     };
     let idle = mebibytes("VmRSS:");
-    let sync = until(None).await;
+    let sync = until("sync", None).await;
     let synced = mebibytes("VmRSS:") - idle;
-    let events = until(Some(FIRST_LIST + count)).await;
+    let events = until("events", Some(FIRST_LIST + count)).await;
     // This resets the peak.
     std::fs::write("/proc/self/clear_refs", "5").unwrap();
-    let relist = until(Some(SECOND_LIST + 1)).await;
+    let relist = until("relist", Some(SECOND_LIST + 1)).await;
+    name_thread(side);
     [sync, events, relist, synced, mebibytes("VmHWM:") - idle]
 }
 
@@ -80,7 +89,7 @@ async fn tenure<K: Sample>(client: kube::Client, count: usize) -> Figures {
     let api = Api::<K>::new(client).without_managed_fields();
     let informer = Informer::builder(api).start().unwrap();
     let version = |event: Event<K>| event.object().map(|it| Version::of(&**it));
-    let figures = follow(informer.subscribe().map(version), count).await;
+    let figures = follow("tenure", informer.subscribe().map(version), count).await;
     assert_eq!(informer.len(), count);
     figures
 }
@@ -96,7 +105,7 @@ async fn kube_rs<K: Sample>(client: kube::Client, count: usize) -> Figures {
         watcher::Event::InitDone => Some(None),
         _ => None,
     });
-    let figures = follow(versions, count).await;
+    let figures = follow("kube", versions, count).await;
     assert_eq!(store.len(), count);
     figures
 }
@@ -127,9 +136,13 @@ fn compare<K: Sample>(count: usize, rounds: usize) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}", listener.local_addr().unwrap());
     std::thread::spawn(move || server::serve::<K>(&listener, count));
-    let sides = ["tenure", "kube"];
-    let run = |side: &&str| -> Figures {
-        let mut client = Command::new(std::env::current_exe().unwrap());
+    let this = std::env::current_exe().unwrap().into_os_string();
+    let mut sides = vec![("tenure", this.clone()), ("kube", this)];
+    if let Some(peer) = std::env::var_os("CLIENT_GO") {
+        sides.extend([("go-json", peer.clone()), ("go-proto", peer)]);
+    }
+    let run = |(side, program): &(&str, OsString)| -> Figures {
+        let mut client = Command::new(program);
         client.args(["client", &K::kind(&()), side, &url, &count.to_string()]);
         serde_json::from_slice(&client.stderr(Stdio::inherit()).output().unwrap().stdout).unwrap()
     };
@@ -141,7 +154,7 @@ fn compare<K: Sample>(count: usize, rounds: usize) {
         "{:<42}",
         format!("{count} {}s of {size} bytes", K::kind(&()))
     );
-    sides.iter().for_each(|side| print!("{side:>16}"));
+    sides.iter().for_each(|(side, _)| print!("{side:>16}"));
     for (row, name) in ROWS.iter().enumerate() {
         let figure = |side: usize| median(runs.iter().map(|run| run[side][row]));
         print!("\n  {name:<40}{:16.0}", figure(0));
@@ -170,8 +183,12 @@ fn main() {
         ["client", "Pod", side, url, count] => client::<Pod>(side, url, count.parse().unwrap()),
         ["client", _, side, url, count] => client::<ConfigMap>(side, url, count.parse().unwrap()),
         ref flags if flags.contains(&"--bench") => {
-            compare::<ConfigMap>(ConfigMap::COUNT, 5);
-            compare::<Pod>(Pod::COUNT, 5);
+            if !flags.contains(&"Pod") {
+                compare::<ConfigMap>(ConfigMap::COUNT, 5);
+            }
+            if !flags.contains(&"ConfigMap") {
+                compare::<Pod>(Pod::COUNT, 5);
+            }
         }
         _ => {
             compare::<ConfigMap>(1200, 1);
