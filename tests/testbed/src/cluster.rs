@@ -158,6 +158,11 @@ impl Cluster {
         &self.etcd
     }
 
+    /// Its etcd, to stop or restart.
+    pub fn etcd_mut(&mut self) -> &mut Etcd {
+        &mut self.etcd
+    }
+
     /// Kills kube-apiserver. etcd keeps the objects.
     pub fn stop(&mut self) {
         self.server.kill();
