@@ -32,7 +32,7 @@ struct Resource {
     tags: BTreeMap<String, String>,
     #[serde(skip)]
     was_ready: bool,
-    /// The user replaced or lost its table, and no table has recorded it since.
+    /// The user replaced or lost its table, and no table has taken it back since.
     #[serde(skip)]
     cut_loose: bool,
 }
@@ -81,7 +81,9 @@ impl Tables {
             self.deleted.insert(table.spec.serial);
         }
         if let Some(resource) = recorded(&table).and_then(|id| self.resources.get_mut(&id)) {
-            resource.cut_loose = false;
+            // A restored table's record is still that of the lost one.
+            let record = table.metadata.annotations.get("tenure.dev/create");
+            resource.cut_loose &= record.is_none_or(|it| !it.contains(table.metadata.uid.as_str()));
             ledger.require(
                 resource.serial == table.spec.serial,
                 "one holder",
