@@ -26,10 +26,13 @@ pub enum Heard { Nothing, Answer, Conflict, Failure }
 
 pub const NO_WRITE: Rule = Rule {
     name: "a settled object costs no write",
-    says: "A live object whose resource exists and has been handed over is not written to.",
-    holds: AtEach(|_, state, event| match event {
+    says: "A live object whose resource exists and has been handed over is not written to, \
+           except to note and clear a miss by a read that lags past the grace period.",
+    holds: AtEach(|setting, state, event| match event {
         Event::Wrote(it) if !it.deleting && it.body.text.handed_over => {
+            let is_about_a_miss = state.objects().chain([*it]).any(|o| o.body.text.missed);
             !state.live().any(|r| holds(it, r))
+                || (is_about_a_miss && !setting.assumes(Assume::Lag))
         }
         _ => true,
     }),
