@@ -151,6 +151,11 @@ pub(super) fn tell(world: &mut World<Model>, step: Step) {
                 None => format!("sees in its watch that {} is gone", letter(name)),
             }
         }
+        Step::Discover(actor)
+            if state.cluster.widgets_served && state.replicas[actor.index()].knows_widgets =>
+        {
+            "discovers that Widgets are served at v1beta1 too".to_owned()
+        }
         Step::Discover(_) if state.cluster.widgets_served => "discovers the kind Widget".to_owned(),
         Step::Discover(_) => "discovers that the kind Widget is gone".to_owned(),
         Step::Rewatch(_) => "starts its watch of Widgets over".to_owned(),
@@ -197,7 +202,7 @@ pub(super) fn tell(world: &mut World<Model>, step: Step) {
 
 pub(super) fn call(call: &Call) -> String {
     match call {
-        Call::LookUp(lookup) => format!(
+        Call::LookUp(lookup, _) => format!(
             "get {}, which {} names",
             address(&lookup.owner.id),
             who(lookup.dependent.uid)

@@ -153,6 +153,9 @@ fn lookups() -> Vec<Check> {
         weakened("exact-version", &ExactVersion, NO_LEAK, cold(spelled(Spelling::RetiredVersion).deleted(A, Background)))
             .about("An owner is looked up only at its reference's API version, which is no longer served (kubernetes#102641).")
             .prevented_by("The kind's preferred version answers for one that is not served."),
+        weakened("trusted-stand-in", &TrustStandIn, OWNED_MEANS_KEPT, super::new_version(false))
+            .about("Another version's \"not found\" is believed, though the owner's own version has just come.")
+            .prevented_by("Such an answer counts only if a fresh discovery shows no change."),
         weakened("exact-case", &ExactCase, NO_LEAK, cold(spelled(Spelling::LowerCaseKind).deleted(A, Background)))
             .about("A reference whose kind is in lower case is not resolved.")
             .prevented_by("A kind is known by its own spelling and in lower case, as it is to Kubernetes."),

@@ -8,7 +8,9 @@ use smallvec::SmallVec;
 use tenure::backend::ErrorKind;
 use tenure::machine::{Failure, Machine, Visit};
 use tenure::owners::machine::wire::{self, Catalog};
-use tenure::owners::machine::{Address, Census, Collector, Effect, Id, Input, Job, Types, Write};
+use tenure::owners::machine::{
+    Address, Census, Collector, Effect, Id, Input, Job, Lookup, Types, Write,
+};
 
 use super::spell::{self, Request, Sight, Small};
 use super::{Call, Kind, Model, NAMES, Name, Reply, Site, Timing, Uid};
@@ -41,6 +43,11 @@ pub(in crate::owners) trait Conduct: Debug + Send + Sync {
         )
     }
 
+    /// Whether a lookup's answer counts only if a fresh discovery shows no change.
+    fn needs_discovery(&self, lookup: &Lookup<Small>, found: Option<&Uid>) -> bool {
+        lookup.needs_discovery(found)
+    }
+
     /// The first request of an adoption.
     fn adopt(&self, _owner: &Object, child: &Object) -> Option<Call> {
         Some(Call::ReadOwner(child.clone()))
@@ -59,6 +66,7 @@ pub(in crate::owners) struct Replica {
     due: u16,
     pub(in crate::owners) cache: Cache<Name, Body>,
     pub(in crate::owners) knows_widgets: bool,
+    pub(in crate::owners) knows_beta: bool,
     /// Set only between a crash and the next start.
     restarted: bool,
 }
@@ -81,6 +89,7 @@ impl Replica {
             due: 0,
             cache,
             knows_widgets: false,
+            knows_beta: false,
             restarted,
         }
     }
@@ -160,9 +169,10 @@ impl Model {
             Effect::LookUp(lookup) => {
                 let absent = replica.machine.absent().addresses();
                 let deleted = Address::everywhere(lookup.owner.id.clone());
+                let knew_beta = replica.knows_beta;
                 let known_absent = absent.contains(&lookup.owner) || absent.contains(&deleted);
                 super::judge_now(world, Deed::LooksUp { known_absent });
-                world.send(actor, Call::LookUp(lookup));
+                world.send(actor, Call::LookUp(lookup, knew_beta));
             }
             Effect::List(census) => world.send(actor, Call::List(census, None, Default::default())),
             Effect::Write(write) => {
@@ -200,7 +210,7 @@ impl Model {
             _ => Err(Failure::Unknown),
         };
         let input = match (call, &outcome) {
-            (Call::LookUp(lookup), _) => Input::Found(
+            (Call::LookUp(lookup, _), _) => Input::Found(
                 lookup,
                 found.map(|it| it.map(|it| wire::found::<Small>(&spell::read(it).0))),
             ),
@@ -234,20 +244,27 @@ impl Model {
         self.feed(world, actor, input);
     }
 
-    /// The catalog after a discovery that shows Widgets or does not.
+    /// The catalog after a discovery that shows Widgets or does not, and their second version.
     pub(super) fn catalog(
         &self,
-        knew_widgets: bool,
+        replica: &Replica,
         shows_widgets: bool,
+        shows_beta: bool,
         cluster: &Cluster,
     ) -> Rc<Catalog> {
         let (has_core, serves_widgets) = (self.has_core, cluster.widgets_served);
         spell::catalog(Sight {
             has_core,
-            knew_widgets,
+            knew_widgets: replica.knows_widgets,
             shows_widgets,
+            shows_beta,
             serves_widgets,
         })
+    }
+
+    /// The catalog that a collector has.
+    pub(super) fn known(&self, replica: &Replica, cluster: &Cluster) -> Rc<Catalog> {
+        self.catalog(replica, replica.knows_widgets, replica.knows_beta, cluster)
     }
 
     fn watches(&self, knows_widgets: bool, kind: Kind) -> bool {
@@ -322,7 +339,7 @@ impl Model {
             &world.state.cluster,
             &mut world.state.replicas[actor.index()],
         );
-        let catalog = self.catalog(replica.knows_widgets, cluster.widgets_served, cluster);
+        let catalog = self.catalog(replica, cluster.widgets_served, replica.knows_beta, cluster);
         replica.knows_widgets = catalog.covered().any(|it| it.kind.name() == "Widget");
         self.feed(world, actor, Input::Discovered(Arc::new(catalog.kinds())));
         self.rewatch(world, actor);

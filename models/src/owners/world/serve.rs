@@ -18,7 +18,8 @@ pub(super) const OMITTING: Way = 1;
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub(in crate::owners) enum Call {
-    LookUp(#[visit(skip)] Lookup<Small>),
+    /// With whether the catalog that it was sent with had `v1beta1`.
+    LookUp(#[visit(skip)] Lookup<Small>, bool),
     /// With the lists that are left, or `None` before discovery, and what the earlier ones gave.
     List(
         Census<Small>,
@@ -45,7 +46,7 @@ impl Call {
     /// The object whose turn lasts until this is answered, or `None` for the census.
     pub(super) fn job(&self) -> Option<Uid> {
         match self {
-            Self::LookUp(lookup) => Some(lookup.dependent.uid),
+            Self::LookUp(lookup, _) => Some(lookup.dependent.uid),
             Self::Write(_, write) | Self::Reread(write) => {
                 (!matches!(write.change, Change::Unblock(_))).then_some(write.id.uid)
             }
@@ -74,9 +75,7 @@ impl Model {
         let cluster = &world.state.cluster;
         let replica = || &world.state.replicas[actor.index()];
         match call {
-            Call::LookUp(Lookup { owner, at, .. }) => {
-                self.get(cluster, replica(), &owner.id, Small::text(at))
-            }
+            Call::LookUp(lookup, knew_beta) => self.look_up(cluster, replica(), lookup, *knew_beta),
             Call::Reread(write) => {
                 let kind = write.object.payload.1.site.kind.real();
                 self.get(cluster, replica(), &write.id, kind.api_version())
@@ -84,11 +83,9 @@ impl Model {
             Call::ReadOwner(_) => Reply::Found(cluster.server.get(&A).cloned()),
             Call::List(census, left, _) => {
                 let plan = || {
-                    let knows = replica().knows_widgets;
-                    let fresh =
-                        self.catalog(knows, cluster.widgets_served && way != OMITTING, cluster);
-                    self.conduct
-                        .lists(census, &self.catalog(knows, knows, cluster), &fresh)
+                    let shows = cluster.widgets_served && way != OMITTING;
+                    let fresh = self.catalog(replica(), shows, self.has_beta, cluster);
+                    (self.conduct).lists(census, &self.known(replica(), cluster), &fresh)
                 };
                 let listed = (left.clone().or_else(plan))
                     .and_then(|lists| self.list(cluster, census, lists));
@@ -106,6 +103,28 @@ impl Model {
         }
     }
 
+    fn look_up(
+        &self,
+        cluster: &Cluster,
+        replica: &Replica,
+        lookup: &Lookup<Small>,
+        knew_beta: bool,
+    ) -> Reply {
+        let known = || self.catalog(replica, replica.knows_widgets, knew_beta, cluster);
+        let reply = self.get(cluster, replica, &lookup.owner.id, Small::text(&lookup.at));
+        let fresh = || self.catalog(replica, cluster.widgets_served, self.has_beta, cluster);
+        match &reply {
+            Reply::Found(found)
+                if (self.conduct)
+                    .needs_discovery(lookup, found.as_ref().map(|it| &it.body.uid))
+                    && !fresh().is_like(&known()) =>
+            {
+                Reply::Refused(ErrorKind::NotServed)
+            }
+            _ => reply,
+        }
+    }
+
     fn get(
         &self,
         cluster: &Cluster,
@@ -113,7 +132,7 @@ impl Model {
         id: &Id<Small>,
         api_version: &str,
     ) -> Reply {
-        let catalog = self.catalog(replica.knows_widgets, replica.knows_widgets, cluster);
+        let catalog = self.known(replica, cluster);
         let key = wire::key(id);
         let site = (catalog.find(api_version, Small::text(&id.kind)))
             .map(|it| Site::of(it, key.namespace()));
@@ -121,7 +140,13 @@ impl Model {
             return Reply::Refused(ErrorKind::NotServed);
         };
         let object = spell::name(key.name()).and_then(|name| cluster.server.get(&name));
-        Reply::Found(object.filter(|it| it.body.site == site).cloned())
+        let is_apart =
+            self.has_beta && site.kind == Kind::Widget && !api_version.ends_with("beta1");
+        Reply::Found(
+            object
+                .filter(|it| it.body.site == site && !is_apart)
+                .cloned(),
+        )
     }
 
     /// Serves the first of the lists, or all at once where answers do not lag.

@@ -260,6 +260,7 @@ pub(super) struct Sight {
     pub(super) knew_widgets: bool,
     pub(super) shows_widgets: bool,
     pub(super) serves_widgets: bool,
+    pub(super) shows_beta: bool,
 }
 
 pub(super) fn catalog(sight: Sight) -> Rc<Catalog> {
@@ -267,6 +268,11 @@ pub(super) fn catalog(sight: Sight) -> Rc<Catalog> {
         let shown = [sight.has_core, sight.has_core, sight.has_core, widgets];
         let kinds = KINDS.into_iter().zip(shown).filter(|(_, shown)| *shown);
         let kinds = kinds.map(|(kind, _)| Served::new(kind.real(), "", true));
+        let beta = backend::Kind::namespaced("example.com/v1beta1", "Widget");
+        let kinds = kinds.chain(sight.shows_beta.then(|| Served::new(beta, "", true)));
+        // A second resource of one kind, which cannot be listed, must not hide the first.
+        let kinds =
+            kinds.chain((sight.has_core).then(|| Served::new(Kind::Secret.real(), "", false)));
         let no_core = (
             String::new(),
             Error::new(ErrorKind::NotServed, "no core group"),
