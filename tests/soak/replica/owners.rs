@@ -16,16 +16,19 @@ pub async fn run(orders: &Orders) {
         .with_backoff(backoff());
     let client = client().await;
     let collector = match orders.is_planted() {
-        true => Collector::builder(HalfBlind(client)).config(config).start(),
+        true => Collector::builder(HalfBlind(client, orders.name.ends_with('1').into()))
+            .config(config)
+            .start(),
         false => Collector::builder(client).config(config).start(),
     };
     let _collector = collector.unwrap();
     std::future::pending().await
 }
 
-/// The planted bug: lists and watches that leave half of the parts out.
+/// The planted bug: lists and watches that leave out every other part, from this one on. The two
+/// replicas miss different halves, or those parts would stay for good and the graph would go still.
 #[derive(Clone)]
-struct HalfBlind(kube::Client);
+struct HalfBlind(kube::Client, u8);
 
 impl Cluster for HalfBlind {
     type Api = Api<Resource>;
@@ -35,7 +38,7 @@ impl Cluster for HalfBlind {
     }
 
     fn metadata(&self, served: &Served, namespace: Option<&str>) -> Self::Api {
-        let hidden = (0..PART_NAMES)
+        let hidden = (self.1..PART_NAMES)
             .step_by(2)
             .map(|it| format!("metadata.name!=part-{it}"));
         let selector = Vec::from_iter(hidden).join(",");
