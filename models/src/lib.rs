@@ -22,6 +22,7 @@ mod check;
 mod checker;
 mod controller;
 mod owner_gc;
+mod rule;
 mod scenario;
 #[cfg(feature = "simulation")]
 pub mod simulation;

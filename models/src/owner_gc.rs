@@ -7,7 +7,7 @@ use tenure::backend::{Discovery, Kind, Served};
 use tenure::controller::Request;
 use tenure::machine::Machine;
 use tenure::owners::machine::wire::{self, Action, Catalog, Real, Snapshot};
-use tenure::owners::machine::{Collector, Effect, Input, Job, Write};
+use tenure::owners::machine::{Collector, Effect, Input, Job, Kinds, Write};
 use tenure::{Metadata, Resource};
 
 use crate::NOW;
@@ -15,6 +15,7 @@ use crate::NOW;
 #[derive(Clone, Debug)]
 pub(crate) struct OwnerGc {
     machine: Collector<Real>,
+    kinds: Arc<Kinds<Real>>,
     effects: VecDeque<Effect<Real>>,
 }
 
@@ -22,6 +23,7 @@ impl Default for OwnerGc {
     fn default() -> Self {
         Self {
             machine: Collector::new(1024),
+            kinds: Arc::default(),
             effects: VecDeque::new(),
         }
     }
@@ -33,7 +35,8 @@ impl OwnerGc {
         // With no version preferred, any answers for one that is not served.
         let served = kinds.map(|kind| Served::new(kind, "", false)).collect();
         let catalog = Catalog::default().refreshed(Discovery::new(served, Vec::new()), &[]);
-        self.feed(Input::Discovered(Arc::new(catalog.kinds())));
+        self.kinds = Arc::new(catalog.kinds());
+        self.feed(Input::Discovered(Arc::clone(&self.kinds)));
     }
 
     /// Tells it of an object's latest state, or of its last.
@@ -63,6 +66,7 @@ impl OwnerGc {
                     let found = graph.get(id).map(|owner| (id.uid.clone(), owner.phase));
                     Input::Found(lookup, Ok(found))
                 }
+                Effect::Rediscover(lookup) => Input::Rediscovered(lookup, (*self.kinds).clone()),
                 Effect::List(census) => Input::Listed(census, Ok(graph.objects().clone())),
                 Effect::Write(write) => return Some(request(&write)),
                 Effect::Retry(_) | Effect::Report(..) | Effect::Busy(_) | Effect::Reread(_) => {

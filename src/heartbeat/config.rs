@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::machine::wire::MARK;
 use crate::runtime::config::{duration, positive, require};
-use crate::{Backoff, ConfigError};
+use crate::{Backoff, ConfigError, informer};
 
 /// Settings of holders and collectors.
 ///
@@ -28,6 +28,8 @@ pub struct Config {
     pub(super) concurrency: usize,
     #[serde(with = "duration")]
     pub(super) request_timeout: Duration,
+    #[serde(with = "duration")]
+    watch_timeout: Duration,
     pub(super) backoff: Backoff,
 }
 
@@ -44,6 +46,7 @@ impl Default for Config {
             page_size: 500,
             concurrency: 16,
             request_timeout: Duration::from_secs(30),
+            watch_timeout: Duration::from_mins(5),
             backoff: Backoff::default(),
         }
     }
@@ -116,6 +119,14 @@ impl Config {
         self
     }
 
+    /// When the server ends a holder's watch of its references, and so about how long a dead
+    /// connection can go unnoticed. The default is 5 minutes, and the least is 1 second.
+    #[must_use]
+    pub fn with_watch_timeout(mut self, timeout: Duration) -> Self {
+        self.watch_timeout = timeout;
+        self
+    }
+
     /// The delays between retries.
     #[must_use]
     pub fn with_backoff(mut self, backoff: Backoff) -> Self {
@@ -140,8 +151,15 @@ impl Config {
         positive("rate_interval", self.rate_interval)?;
         positive("page_size", self.page_size)?;
         positive("concurrency", self.concurrency)?;
-        positive("request_timeout", self.request_timeout)?;
-        self.backoff.validate()
+        self.informer().validate()
+    }
+
+    pub(super) fn informer(&self) -> informer::Config {
+        informer::Config::default()
+            .with_page_size(self.page_size)
+            .with_request_timeout(self.request_timeout)
+            .with_watch_timeout(self.watch_timeout)
+            .with_backoff(self.backoff)
     }
 }
 

@@ -55,6 +55,14 @@ impl<K: Object> Informer<K> {
         objects.map(|it| Arc::clone(&it.object)).collect()
     }
 
+    /// Every object, if `accept` likes the version and the count of undecodable objects that the
+    /// cache has at that same moment.
+    pub(crate) fn list_if(&self, accept: impl Fn(&Version, usize) -> bool) -> Option<Vec<Arc<K>>> {
+        let store = &self.shared.contents.read().store;
+        let objects = store.objects.iter().map(|it| Arc::clone(&it.object));
+        accept(store.reached.as_ref()?, store.unreadable.len()).then(|| objects.collect())
+    }
+
     /// The objects that an [index](InformerBuilder::index) files under `value`, in no particular order.
     pub fn by_index(&self, index: &str, value: &str) -> Result<Vec<Arc<K>>, Error> {
         let found = self.shared.contents.read().indexes.find(index, value);

@@ -1,22 +1,18 @@
 //! Reads what a census asks for, without paging through a large kind where that can be helped.
-//!
-//! A consistent list of one object says which version a whole list would have had. A cache that has
-//! every change up to that version is as good as the list.
 
 use std::collections::BTreeMap;
-use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use tokio::time::{Instant, sleep, sleep_until, timeout};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use super::machine::Census;
-use super::machine::wire::{self, Catalog, Real, Snapshot};
+use super::machine::wire::{self, Catalog, CatchUp, Real, Snapshot};
 use super::requests::{Id, Object, Requests};
-use crate::backend::{Cluster, Error, Served, Source, WatchEvent, WatchRequest};
+use crate::backend::{Cluster, Error, Served, Source};
 use crate::informer::Informer;
 use crate::{Object as _, Resource, Version};
 
@@ -26,10 +22,11 @@ const PARALLEL_LISTS: usize = 4;
 const TIME_PER_OBJECT: Duration = Duration::from_micros(100);
 /// The time for changes that are already on their way.
 const GRACE: Duration = Duration::from_millis(100);
-/// A server sends a bookmark two seconds before a watch ends.
-const SHORT_WATCH: Duration = Duration::from_secs(3);
+/// The least time between two short watches of one kind.
+const WATCH_GAP: Duration = Duration::from_secs(1);
 
 type Cache = Informer<Resource>;
+type Objects = Vec<Arc<Resource>>;
 
 /// What a census read, and what that cost.
 pub(super) struct Listing {
@@ -55,24 +52,25 @@ impl<C: Cluster> Requests<C> {
         let (mut short, mut long) = (Vec::new(), Vec::new());
         for (served, namespace) in catalog.lists(census)? {
             let cache = caches.iter().find(|(watched, _)| watched == served);
-            match cache.map(|(_, cache)| (cache, held(cache, namespace).count())) {
+            match cache.map(|(_, cache)| (cache, within(namespace, cache.list()).count())) {
                 Some((cache, size)) if size > self.config.page_size as usize => {
                     let size = u32::try_from(size).unwrap_or(u32::MAX);
                     let patience = GRACE + patience + TIME_PER_OBJECT * size;
-                    long.push(async move {
-                        let fresh = timeout(patience, self.catch_up(served, namespace, cache));
-                        let cache = matches!(fresh.await, Ok(Some(()))).then_some(cache);
-                        (served, namespace, cache)
+                    let read = timeout(patience, async move {
+                        let listed = self.probe(served, namespace).await.ok()?;
+                        let source = self.cluster.metadata(served, namespace);
+                        let cached = within(namespace, catch_up(&source, cache, listed).await?);
+                        Some(Vec::from_iter(cached.filter(|object| wanted(object))))
                     });
+                    long.push(async move { (served, namespace, read.await) });
                 }
                 _ => short.push((served, namespace)),
             }
         }
         let (mut found, mut paged) = (Vec::new(), false);
-        for (served, namespace, cache) in join_all(long).await {
-            if let Some(cache) = cache {
-                let cached = held(cache, namespace).filter(|object| wanted(object));
-                found.extend(cached.map(|object| Snapshot::new(&served.kind, object)));
+        for (served, namespace, read) in join_all(long).await {
+            if let Ok(Some(cached)) = read {
+                found.extend(cached.into_iter().map(|it| Snapshot::new(&served.kind, it)));
             } else {
                 paged = true;
                 short.push((served, namespace));
@@ -90,78 +88,40 @@ impl<C: Cluster> Requests<C> {
             paged,
         })
     }
-
-    /// Waits until a cache holds every write that finished before this call. `None` if that cannot
-    /// be known.
-    async fn catch_up(
-        &self,
-        served: &Served,
-        namespace: Option<&str>,
-        cache: &Cache,
-    ) -> Option<()> {
-        let now = self.probe(served, namespace).await.ok()?;
-        // Zero means "any" to a server, and every cache is past it.
-        now.number().filter(|number| *number > 0)?;
-        reach(&self.cluster.metadata(served, namespace), cache, &now).await?;
-        cache.undecodable().is_empty().then_some(())
-    }
 }
 
-/// What a cache holds of one namespace, or of all.
-fn held(cache: &Cache, namespace: Option<&str>) -> impl Iterator<Item = Arc<Resource>> {
-    (cache.list().into_iter()).filter(move |it| namespace.is_none() || it.namespace() == namespace)
+/// Those of one namespace, or all.
+fn within(namespace: Option<&str>, objects: Objects) -> impl Iterator<Item = Arc<Resource>> {
+    (objects.into_iter()).filter(move |it| namespace.is_none() || it.namespace() == namespace)
 }
 
-/// Waits until the cache has every change of `source` up to a version.
-///
-/// All kinds share one series of versions, so the cache of a quiet kind stays behind until its next
-/// bookmark, a minute away. A short watch gets one within a second or two.
-async fn reach(
-    source: &impl Source<Object = Resource>,
-    cache: &Cache,
-    version: &Version,
-) -> Option<()> {
-    let by_bookmark = async {
-        sleep(GRACE).await;
-        loop {
-            let next = Instant::now() + Duration::from_secs(1);
-            match last_change(source, cache.version()?, version).await {
-                Ok(Some(last)) => return cache.wait_for_version(&last).await.ok(),
-                Ok(None) => sleep_until(next).await,
-                Err(_) => pending().await,
-            }
-        }
-    };
-    tokio::select! {
-        biased;
-        reached = cache.wait_for_version(version) => reached.ok(),
-        reached = by_bookmark => reached,
-    }
-}
-
-/// The version of the last change after `from`, or `from` itself, if a bookmark shows that no other
-/// came before `until`.
-async fn last_change(
-    source: &impl Source<Object = Resource>,
-    mut from: Version,
-    until: &Version,
-) -> Result<Option<Version>, Error> {
-    let mut events = (source.watch(WatchRequest::new(Some(from.clone()), SHORT_WATCH))).await?;
-    while let Some(event) = events.try_next().await? {
-        match event {
-            WatchEvent::Applied(item) | WatchEvent::Deleted(item) => from = item?.version(),
-            WatchEvent::Bookmark(at) => return Ok((at >= *until).then_some(from)),
-            WatchEvent::ListEnd(_) => break,
+/// Waits until the cache has reached a list of `source`, and reads it if it can stand for that.
+async fn catch_up(source: &impl Source, cache: &Cache, listed: Version) -> Option<Objects> {
+    let (mut catch_up, mut next_watch) = (CatchUp::to(listed)?, Instant::now() + GRACE);
+    loop {
+        let goal = catch_up.goal().clone();
+        let listen = async {
+            sleep_until(next_watch).await;
+            next_watch = Instant::now() + WATCH_GAP;
+            let mut events = source.watch(catch_up.watch(cache.version()?)).await.ok()?;
+            while (events.try_next().await.ok()?).is_some_and(|event| catch_up.hear(&event)) {}
+            Some(())
+        };
+        tokio::select! {
+            biased;
+            _ = cache.wait_for_version(&goal) => break,
+            // After a failure, only the cache's own watch is waited for.
+            Some(()) = listen => {}
         }
     }
-    Ok(None)
+    cache.list_if(|reached, unreadable| catch_up.accepts(reached, unreadable))
 }
 
 #[cfg(all(test, not(tenure_loom)))]
 mod tests {
     use super::*;
     use crate::Key;
-    use crate::backend::{Kind, ListRequest, Page, Watch, memory};
+    use crate::backend::{Kind, ListRequest, Page, Watch, WatchEvent, WatchRequest, memory};
 
     /// A kind whose watches send its changes, and then a bookmark at this version.
     #[derive(Clone)]
@@ -197,9 +157,9 @@ mod tests {
             let node = Resource::new(&Key::cluster(&name.to_string()), ());
             nodes.direct().create(&node).unwrap();
         }
-        let (source, version) = (Bookmarked(nodes, bookmark), "1000".into());
-        let reached = timeout(Duration::from_secs(60), reach(&source, &cache, &version)).await;
-        reached.ok().flatten().map(|()| cache.len())
+        let source = Bookmarked(nodes, bookmark);
+        let reached = catch_up(&source, &cache, "1000".into());
+        Some(timeout(Duration::from_secs(60), reached).await.ok()??.len())
     }
 
     #[tokio::test(start_paused = true)]

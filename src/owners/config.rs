@@ -21,6 +21,8 @@ pub struct Config {
     pub(super) census_interval: Duration,
     #[serde(with = "config::duration")]
     pub(super) request_timeout: Duration,
+    #[serde(with = "config::duration")]
+    watch_timeout: Duration,
     pub(super) backoff: Backoff,
 }
 
@@ -35,6 +37,7 @@ impl Default for Config {
             discovery_interval: Duration::from_secs(30),
             census_interval: Duration::from_millis(500),
             request_timeout: Duration::from_secs(30),
+            watch_timeout: Duration::from_mins(5),
             backoff: Backoff::default(),
         }
     }
@@ -102,6 +105,14 @@ impl Config {
         self
     }
 
+    /// When the server ends each watch, and so about how long a dead connection can go unnoticed.
+    /// The default is 5 minutes, and the least is 1 s.
+    #[must_use]
+    pub fn with_watch_timeout(mut self, timeout: Duration) -> Self {
+        self.watch_timeout = timeout;
+        self
+    }
+
     /// The delays between retries.
     #[must_use]
     pub fn with_backoff(mut self, backoff: Backoff) -> Self {
@@ -115,19 +126,19 @@ impl Config {
         config::positive("page_size", self.page_size)?;
         config::positive("discovery_interval", self.discovery_interval)?;
         config::positive("census_interval", self.census_interval)?;
-        config::positive("request_timeout", self.request_timeout)?;
         if let Some(text) = self.ignore.iter().find(|text| !is_pattern(text)) {
             let problem =
                 format!("must name kinds like secrets, Job.batch or *.batch, not {text:?}");
             return Err(ConfigError::new("ignore", problem));
         }
-        self.backoff.validate()
+        self.informer().validate()
     }
 
     pub(super) fn informer(&self) -> informer::Config {
         informer::Config::default()
             .with_page_size(self.page_size)
             .with_request_timeout(self.request_timeout)
+            .with_watch_timeout(self.watch_timeout)
             .with_backoff(self.backoff)
     }
 }

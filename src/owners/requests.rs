@@ -5,7 +5,7 @@ use std::sync::Arc;
 use sha2::{Digest, Sha256};
 
 use super::machine::wire::{self, Action, Catalog, Real, Request, Snapshot};
-use super::machine::{self, Lookup, Write};
+use super::machine::{self, Write};
 use super::{Config, Report, ignore};
 use crate::backend::{
     Api, Cluster, Error, ErrorKind, Item, ListRequest, Served, Source, Warning, list_all,
@@ -65,16 +65,6 @@ impl<C: Cluster> Requests<C> {
         let api = self.cluster.metadata(served, None);
         let found = self.within(api.get(&wire::key(id))).await?;
         Ok(found.map(|object| Snapshot::new(&served.kind, Arc::new(object))))
-    }
-
-    pub(super) async fn look_up(&self, lookup: &Lookup<Real>) -> Result<Option<Snapshot>, Error> {
-        let found = self.get(&lookup.owner.id, &lookup.at).await?;
-        let uid = found.as_ref().map(|it| &it.resource.metadata.uid);
-        if lookup.needs_discovery(uid) && !self.discover().await?.is_like(&self.catalog) {
-            let problem = "the kinds that the server serves have just changed";
-            return Err(Error::new(ErrorKind::NotServed, problem));
-        }
-        Ok(found)
     }
 
     pub(super) async fn write(&self, write: &Write<Real>) -> Result<(), Error> {

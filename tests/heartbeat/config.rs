@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use serde_json::json;
+use tenure::backend::memory::Verb;
 use tenure::heartbeat::Config;
 use tenure::{Backoff, OwnerReference, Uid};
 use tokio::time::sleep;
@@ -22,6 +23,7 @@ async fn a_bad_setting_is_refused_by_name() {
         ("page_size", base().with_page_size(0)),
         ("concurrency", base().with_concurrency(0)),
         ("request_timeout", base().with_request_timeout(zero)),
+        ("watch_timeout", base().with_watch_timeout(SECOND / 2)),
         (
             "backoff.first",
             base().with_backoff(Backoff::new(zero, zero)),
@@ -47,6 +49,15 @@ async fn a_bad_name_or_owner_is_refused() {
     assert_eq!(error.field(), "owner");
 }
 
+#[tokio::test(start_paused = true)]
+async fn a_holder_gives_up_on_a_silent_watch_soon_after_the_watch_timeout() {
+    let (link, config) = (Link::new(), Config::default().with_watch_timeout(MINUTE));
+    link.faults().set_watch_lag(Duration::MAX);
+    let _holder = link.holder_builder("a").config(config).start().unwrap();
+    sleep(MINUTE + 10 * SECOND).await;
+    assert_eq!(link.leases.requests().count(Verb::Watch), 2);
+}
+
 #[test]
 fn starting_outside_a_runtime_is_an_error() {
     let link = Link::new();
@@ -66,6 +77,7 @@ async fn the_largest_settings_overflow_nothing() {
         .with_page_size(u32::MAX)
         .with_concurrency(usize::MAX)
         .with_request_timeout(forever)
+        .with_watch_timeout(forever)
         .with_backoff(Backoff::new(forever, forever));
     link.add_overdue_pool(&key("old"));
     let holder = link.holder_builder("a").config(config.clone());

@@ -36,6 +36,17 @@ async fn a_lookup_that_fails_deletes_nothing_until_it_works() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_silent_watch_is_given_up_soon_after_the_watch_timeout() {
+    let world = World::new();
+    world.cluster.faults().set_watch_lag(Duration::MAX);
+    let _collector =
+        world.start_with(Config::default().with_watch_timeout(Duration::from_secs(90)));
+    settle().await;
+    let watched = world.cluster.api::<tenure::Resource>(&maps()).requests();
+    assert_eq!(watched.count(Verb::Watch), 2);
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_write_that_fails_is_reported_and_retried() {
     for fault in [
         Fault::Reject(ErrorKind::Forbidden),

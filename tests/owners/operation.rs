@@ -26,6 +26,7 @@ async fn a_bad_setting_is_refused_by_name() {
         ("discovery_interval", json!("0s")),
         ("census_interval", json!("0s")),
         ("request_timeout", json!("0s")),
+        ("watch_timeout", json!("500ms")),
         ("ignore", json!([""])),
         ("ignore", json!(["Apps/v1/Deployment"])),
         ("backoff", json!({"first": "0s"})),
@@ -65,6 +66,7 @@ async fn the_longest_settings_overflow_nothing() {
         .with_discovery_interval(Duration::MAX)
         .with_census_interval(Duration::MAX)
         .with_request_timeout(Duration::MAX)
+        .with_watch_timeout(Duration::MAX)
         .with_concurrency(usize::MAX);
     let objects = garbage(&world, 1);
     let _collector = world.start_with(config);

@@ -150,12 +150,6 @@ impl Stage {
         for (_, fault) in under_way {
             self.end(fault);
         }
-        // These two give a silent watch five minutes, which is longer than a rest.
-        for replica in &self.replicas {
-            if matches!(replica.protocol, Protocol::Heartbeat | Protocol::Owners) {
-                replica.links.iter().for_each(Proxy::close_connections);
-            }
-        }
     }
 
     async fn begin(&mut self, fault: Fault) {

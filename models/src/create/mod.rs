@@ -2,6 +2,7 @@
 //! with `spec.rs`.
 
 mod checks;
+#[rustfmt::skip]
 mod spec;
 mod upstream;
 mod weaken;

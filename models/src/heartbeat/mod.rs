@@ -1,6 +1,7 @@
 //! Heartbeat GC. Start with `spec.rs`, which is the whole specification.
 
 mod checks;
+#[rustfmt::skip]
 mod spec;
 mod upstream;
 mod weaken;

@@ -23,10 +23,10 @@ use tenure::heartbeat::machine::{collector::Change, holder::Request};
 use tenure::heartbeat::{Health, Outcome, Reason};
 use tenure::machine::{Time, Visit};
 
-use self::Holds::{Always, AtEach, Settles};
 use super::checks::{Heartbeat as Setup, Obstacle};
-use super::world::{Call, Processes};
-use super::{World, upstream};
+use super::upstream;
+use super::world::{Processes, Rule};
+use crate::rule::Holds::{Always, AtEach, InTheEnd};
 use crate::{Actor, NOW, Steps, TICK};
 
 pub(super) type Key = u8;
@@ -47,11 +47,9 @@ pub(super) struct State {
 
 /// `born` is the time of the create, kept only in the checks whose properties ask for it.
 #[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
-#[rustfmt::skip]
 pub(super) struct Object { pub(super) mark: Mark, pub(super) finalizer: bool, pub(super) born: Option<Time> }
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, Visit)]
-#[rustfmt::skip]
 pub(super) enum Mark { None, At(Time), NotATime, FarAhead }
 
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Visit)]
@@ -76,7 +74,6 @@ pub(super) struct Callers {
 
 /// The first `usize` is a holder's or a collector's number.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-#[rustfmt::skip]
 pub(super) enum Step {
     // Callers.
     Acquire(usize, Key), Cancel(usize, Key), DropGuard(usize, Key),
@@ -90,7 +87,6 @@ pub(super) enum Step {
 }
 
 /// A `fair` step is taken in the end, a `free` one need not be, and a `user` one is counted.
-#[rustfmt::skip]
 pub(super) fn steps(setup: &Setup, state: &State, steps: &mut Steps<Step>) {
     for (holder, callers) in state.callers.iter().enumerate() {
         let alive = !state.processes.is_dead(holder);
@@ -124,7 +120,6 @@ pub(super) fn steps(setup: &Setup, state: &State, steps: &mut Steps<Step>) {
 }
 
 /// Those of a check. It also prints whether answers come at once, and any bound on a cache's lag.
-#[rustfmt::skip]
 pub(super) fn assumptions(setup: &Setup) -> Vec<String> {
     let (ours, strangers) = (setup.has_our_holders(), setup.strangers_delete());
     let fixed = [
@@ -148,26 +143,7 @@ pub(super) fn assumptions(setup: &Setup) -> Vec<String> {
     fixed.into_iter().filter(|it| it.0).map(|it| it.1.to_owned()).chain([clocks]).chain(delays).collect()
 }
 
-/// A property, checked `when` the setup allows. Some run must reach its `witness`, so that it cannot
-/// hold for lack of action. A step that is `marked` is one in which the world did what is named.
-pub(super) struct Rule {
-    pub(super) name: &'static str,
-    pub(super) says: &'static str,
-    pub(super) when: fn(&Setup) -> bool,
-    pub(super) holds: Holds,
-    pub(super) witness: (&'static str, fn(&Setup, &World) -> bool),
-}
-
 #[derive(Clone, Copy)]
-pub(super) enum Holds {
-    Always(fn(&State) -> bool),
-    AtEach(fn(&Setup, &State, Event) -> bool),
-    /// It becomes true for good, once faults stop.
-    Settles(fn(&Setup, &State) -> bool),
-}
-
-#[derive(Clone, Copy)]
-#[rustfmt::skip]
 pub(super) enum Event<'a> {
     HolderGrants(usize, &'a Uid), HolderSends(usize, Key, &'a Request),
     CollectorSends(Change, Key), CollectorReports(Key, &'a Uid, Outcome), CollectorCleansUp(&'a Uid),
@@ -182,106 +158,84 @@ fn is_protected(setup: &Setup) -> bool {
     setup.has_careful_holders() && !setup.objects_deleted && in_time
 }
 
-/// A setup `collects` unless it is a dry run or no source is served. An obstructed object cannot be
+/// Each is promised `when` the setup allows. One `collects` unless it is a dry run or no source is served. An obstructed object cannot be
 /// decoded, or refuses every write.
-#[rustfmt::skip]
 pub(super) const RULES: [Rule; 17] = [
-    Rule { name: "in use means present", when: |setup| is_protected(setup) && setup.collects(),
-        says: "While a holder has a guard, the object exists with the UID that the guard names",
-        holds: Always(|state| state.guards().all(|(_, _, uid, _)| state.has(uid))),
-        witness: ("a delete finds the mark cleared", |_, world| world.marked("a delete finds the mark cleared")) },
-    Rule { name: "no leak", when: Setup::collects,
-        says: "An object that nobody wants any more is in the end gone, and stays gone; so are its references",
-        holds: Settles(|setup, state| (0..setup.keys).filter(|key| !setup.is_obstructed(*key)).all(|key| {
+    Rule::new("in use means present", "While a holder has a guard, the object exists with the UID that the guard names",
+        Always(|_, state| state.guards().all(|(_, _, uid, _)| state.has(uid))))
+        .when(|setup| is_protected(setup) && setup.collects()),
+    Rule::new("no leak", "An object that nobody wants any more is in the end gone, and stays gone; so are its references",
+        InTheEnd(|setup, state| (0..setup.keys).filter(|key| !setup.is_obstructed(*key)).all(|key| {
             let wanted = state.callers.iter().any(|it| it.want(key)) || state.user.is_some();
             (wanted || state.objects.get(&key).is_none())
                 && state.callers.iter().enumerate().all(|(holder, it)| it.want(key) || state.reference(holder, key).is_none())
-        })),
-        witness: ("an object is collected", |_, world| world.marked("an object is collected")) },
-    Rule { name: "one per key", when: is_protected,
-        says: "Holders of one key share one object",
-        holds: Always(|state| state.guards().all(|(_, key, uid, _)| state.guards().all(|other| other.1 != key || other.2 == uid))),
-        witness: ("every holder has a guard", |setup, world| {
-            world.state.callers.iter().filter(|it| it.hold(0)).count() == setup.holders.count().min(setup.acquires.into()) }) },
-    Rule { name: "acquire finishes", when: |setup| setup.has_careful_holders() && !setup.refuses_references(),
-        says: "Once faults stop, a waiting acquire returns",
-        holds: Settles(|_, state| state.callers.iter().all(|it| it.waiting.is_empty())),
-        witness: ("an acquire waits", |_, world| world.state.callers.iter().any(|it| !it.waiting.is_empty())) },
-    Rule { name: "held means restored", when: |setup| setup.strangers_delete() && !setup.refuses_references(),
-        says: "A held object or its reference, if someone deletes it, is made again",
-        holds: Settles(|_, state| state.guards().all(|(holder, key, ..)| state.objects.get(&key).is_some() && state.reference(holder, key).is_some())),
-        witness: ("a guard lacks its object or its reference", |_, world| {
-            world.state.guards().any(|(holder, key, uid, _)| !world.state.has(uid) || world.state.reference(holder, key).is_none()) }) },
-    Rule { name: "guards learn", when: Setup::strangers_delete,
-        says: "A guard comes to know that its UID is gone, or that its reference cannot be written again",
-        holds: Settles(|setup, state| state.guards().all(|(holder, key, uid, health)| match health {
+        })))
+        .when(Setup::collects),
+    Rule::new("one per key", "Holders of one key share one object",
+        Always(|_, state| state.guards().all(|(_, key, uid, _)| state.guards().all(|other| other.1 != key || other.2 == uid))))
+        .when(is_protected),
+    Rule::new("acquire finishes", "Once faults stop, a waiting acquire returns",
+        InTheEnd(|_, state| state.callers.iter().all(|it| it.waiting.is_empty())))
+        .when(|setup| setup.has_careful_holders() && !setup.refuses_references()),
+    Rule::new("held means restored", "A held object or its reference, if someone deletes it, is made again",
+        InTheEnd(|_, state| state.guards().all(|(holder, key, ..)| state.objects.get(&key).is_some() && state.reference(holder, key).is_some())))
+        .when(|setup| setup.strangers_delete() && !setup.refuses_references()),
+    Rule::new("guards learn", "A guard comes to know that its UID is gone, or that its reference cannot be written again",
+        InTheEnd(|setup, state| state.guards().all(|(holder, key, uid, health)| match health {
             Health::Confirmed => state.has(uid) && state.reference(holder, key).is_some(),
             Health::InDoubt => setup.refuses_references(),
             lost => lost == Health::Lost && !state.has(uid),
-        })),
-        witness: ("a guard is warned", |_, world| world.state.guards().any(|(.., health)| health != Health::Confirmed)) },
-    Rule { name: "new guards are sound", when: Setup::strangers_delete,
-        says: "A guard is handed out only for an object that exists, and never while its reference is known to be gone",
-        holds: AtEach(|_, state, event| match event {
+        })))
+        .when(Setup::strangers_delete),
+    Rule::new("new guards are sound", "A guard is handed out only for an object that exists, and never while its reference is known to be gone",
+        AtEach(|_, state, event| match event {
             Event::HolderGrants(holder, uid) => state.has(uid) && !matches!(state.callers[holder].robbed, Some((_, true))),
             _ => true,
-        }),
-        witness: ("a caller waits after a delete", |setup, world| world.state.callers.iter().any(|it| {
-            let is_deleted = it.robbed.is_some() || world.state.objects.get(&0).is_none();
-            is_deleted && !it.waiting.is_empty() && (it.hold(0) || setup.acquires == 1) })) },
-    Rule { name: "a user keeps its object", when: |setup| setup.has_user,
-        says: "An object that was acquired for a user, whose kind is a source, stays for as long as the user does",
-        holds: Always(|state| state.user.iter().flatten().all(|uid| state.has(uid))),
-        witness: ("only the user keeps the object", |_, world| matches!(world.state.user, Some(Some(_))) && world.state.naming(0).count() == 0) },
-    Rule { name: "in use means unmarked", when: |setup| setup.has_our_holders() && setup.collects() && !setup.refuses_references(),
-        says: "An object that stays in use is in the end unmarked",
-        holds: Settles(|_, state| !state.guards().any(|(_, key, ..)| state.is_marked(key))),
-        witness: ("an object in use is marked", |_, world| world.state.guards().any(|(_, key, ..)| world.state.is_marked(key))) },
-    Rule { name: "holders forget", when: Setup::has_our_holders,
-        says: "A holder whose callers want nothing in the end sends nothing and remembers nothing",
-        holds: Settles(|_, state| (state.callers.iter().zip(&state.processes.holders))
-            .all(|(callers, holder)| callers.want_any() || holder.machine == Default::default())),
-        witness: ("a reference is unwanted", |_, world| world.state.reference(0, 0).is_some() && !world.state.callers[0].want(0)) },
-    Rule { name: "fresh view", when: |setup| setup.rate_limited,
-        says: "However long a delete waits for its turn, it is not sent if a reference has named its object since before that moment",
-        holds: AtEach(|_, state, event| match event {
+        }))
+        .when(Setup::strangers_delete),
+    Rule::new("a user keeps its object", "An object that was acquired for a user, whose kind is a source, stays for as long as the user does",
+        Always(|_, state| state.user.iter().flatten().all(|uid| state.has(uid))))
+        .when(|setup| setup.has_user),
+    Rule::new("in use means unmarked", "An object that stays in use is in the end unmarked",
+        InTheEnd(|_, state| !state.guards().any(|(_, key, ..)| state.is_marked(key))))
+        .when(|setup| setup.has_our_holders() && setup.collects() && !setup.refuses_references()),
+    Rule::new("holders forget", "A holder whose callers want nothing in the end sends nothing and remembers nothing",
+        InTheEnd(|_, state| (state.callers.iter().zip(&state.processes.holders))
+            .all(|(callers, holder)| callers.want_any() || holder.machine == Default::default())))
+        .when(Setup::has_our_holders),
+    Rule::new("fresh view", "However long a delete waits for its turn, it is not sent if a reference has named its object since before that moment",
+        AtEach(|_, state, event| match event {
             Event::CollectorSends(Change::Delete, key) => state.naming(key).all(|reference| reference.born == Some(NOW)),
             _ => true,
-        }),
-        witness: ("a waiting delete's object is referenced", |_, world| world.state.processes.await_turn() && world.state.naming(0).count() > 0) },
-    Rule { name: "full grace", when: |setup| setup.keeps_history,
-        says: "What is deleted is older than the timeout, and so is its mark",
-        holds: AtEach(|setup, _, event| {
+        }))
+        .when(|setup| setup.rate_limited),
+    Rule::new("full grace", "What is deleted is older than the timeout, and so is its mark",
+        AtEach(|setup, _, event| {
             let Event::WriteLands(Change::Delete, Stored { body, .. }) = event else { return true };
             let is_old = |time| NOW.since(time) > TICK * setup.timeout.into();
             matches!(body.mark, Mark::At(at) if is_old(at)) && body.born.is_some_and(is_old)
-        }),
-        witness: ("no object is left", |_, world| world.state.objects.objects().is_empty()) },
-    Rule { name: "clean-up follows the delete", when: |setup| setup.keeps_history,
-        says: "A clean-up runs only for an object that is deleted",
-        holds: AtEach(|_, state, event| !matches!(event, Event::CollectorCleansUp(uid) if state.has(uid))),
-        witness: ("a clean-up runs", |_, world| world.marked("a clean-up runs")) },
-    Rule { name: "no clean-up is lost", when: |setup| setup.keeps_history && setup.faults > 0,
-        says: "A collector that lives on cleans up after each of its deletes",
-        holds: Settles(|_, state| state.processes.deletes_without_clean_up().all(|landed| !landed)),
-        witness: ("a delete lands unheard", |_, world| world.state.processes.deletes_without_clean_up().any(|landed| landed)) },
-    Rule { name: "true reports", when: |setup| !setup.is_all_cilium(),
-        says: "Each write gets one outcome, and what is reported as deleted is deleted",
-        holds: AtEach(|setup, state, event| match event {
+        }))
+        .when(|setup| setup.keeps_history),
+    Rule::new("clean-up follows the delete", "A clean-up runs only for an object that is deleted",
+        AtEach(|_, state, event| !matches!(event, Event::CollectorCleansUp(uid) if state.has(uid))))
+        .when(|setup| setup.keeps_history),
+    Rule::new("no clean-up is lost", "A collector that lives on cleans up after each of its deletes",
+        InTheEnd(|_, state| state.processes.deletes_without_clean_up().all(|landed| !landed)))
+        .when(|setup| setup.keeps_history && setup.faults > 0),
+    Rule::new("true reports", "Each write gets one outcome, and what is reported as deleted is deleted",
+        AtEach(|setup, state, event| match event {
             Event::WriteEnds(reports) => reports == 1,
             Event::CollectorReports(_, uid, Outcome::Deleted | Outcome::Gone | Outcome::Kept(Reason::Deleting)) => !state.has(uid),
             Event::CollectorReports(_, _, Outcome::WouldDelete | Outcome::Kept(Reason::WouldMark)) => setup.dry_run,
             Event::CollectorReports(key, _, Outcome::Kept(Reason::Undecodable)) => setup.obstacle == Some(Obstacle::ObjectUndecodable) && key == 0,
             _ => true,
-        }),
-        witness: ("a round reads the references", |_, world| world.flights().iter().any(|it| matches!(it.call(), Call::ListReferences(_)))) },
-    Rule { name: "a dry run writes nothing", when: |setup| !setup.collects(),
-        says: "A collector sends no write in a dry run, nor if none of its sources is served",
-        holds: AtEach(|_, _, event| !matches!(event, Event::CollectorSends(..))),
-        witness: ("an object is unreferenced", |_, world| world.state.objects.get(&0).is_some() && world.state.naming(0).count() == 0) },
-    Rule { name: "no needless request", when: |setup| setup.operator.is_none() && setup.unserved < setup.sources,
-        says: "Nobody rewrites a good mark or a reference that it has no cause to doubt, or acts for a caller who has left",
-        holds: AtEach(|setup, State { callers, .. }, event| match event {
+        }))
+        .when(|setup| !setup.is_all_cilium()),
+    Rule::new("a dry run writes nothing", "A collector sends no write in a dry run, nor if none of its sources is served",
+        AtEach(|_, _, event| !matches!(event, Event::CollectorSends(..))))
+        .when(|setup| !setup.collects()),
+    Rule::new("no needless request", "Nobody rewrites a good mark or a reference that it has no cause to doubt, or acts for a caller who has left",
+        AtEach(|setup, State { callers, .. }, event| match event {
             Event::WriteLands(_, object) if object.deleting => false,
             Event::WriteLands(Change::Mark, object) => setup.skew > 0 || !matches!(object.body.mark, Mark::At(_)),
             Event::WriteLands(Change::Unmark, object) => object.body.mark != Mark::None,
@@ -289,15 +243,14 @@ pub(super) const RULES: [Rule; 17] = [
             Event::HolderSends(holder, key, Request::CreateReference | Request::RenewReference) if callers[holder].unsuspected.contains(&key) => false,
             Event::HolderSends(holder, key, _) => callers[holder].want(key),
             _ => true,
-        }),
-        witness: ("the object is marked", |setup, world| (0..setup.keys).any(|key| world.state.is_marked(key))) },
+        }))
+        .when(|setup| setup.operator.is_none() && setup.unserved < setup.sources),
 ];
 
-#[rustfmt::skip]
 impl State {
     /// Whether an object with this UID exists, and has not been deleted.
     pub(super) fn has(&self, uid: &Uid) -> bool { self.objects.objects().values().any(|it| it.uid == *uid && !it.deleting) }
-    fn is_marked(&self, key: Key) -> bool { self.objects.get(&key).is_some_and(|it| it.body.mark != Mark::None) }
+    pub(super) fn is_marked(&self, key: Key) -> bool { self.objects.get(&key).is_some_and(|it| it.body.mark != Mark::None) }
     pub(super) fn reference(&self, holder: usize, key: Key) -> Option<&Stored<Reference>> { self.references.get(&(holder as u8, key)) }
 
     pub(super) fn naming(&self, key: Key) -> impl Iterator<Item = &Reference> {
@@ -305,12 +258,11 @@ impl State {
     }
 
     /// Every guard, with its holder's number first.
-    fn guards(&self) -> impl Iterator<Item = (usize, Key, &Uid, Health)> {
+    pub(super) fn guards(&self) -> impl Iterator<Item = (usize, Key, &Uid, Health)> {
         self.callers.iter().enumerate().flat_map(|(holder, it)| it.guards.iter().map(move |(key, uid, health)| (holder, *key, uid, *health)))
     }
 }
 
-#[rustfmt::skip]
 impl Callers {
     pub(super) fn hold(&self, key: Key) -> bool { self.guards.iter().any(|guard| guard.0 == key) }
     pub(super) fn want(&self, key: Key) -> bool { self.hold(key) || self.waiting.contains(&key) }

@@ -9,7 +9,8 @@ use tenure::machine::{Failure, Series};
 use self::Weakness::*;
 use super::World;
 use super::checks::Heartbeat;
-use super::spec::{self, Callers, Holds, Mark, RULES, State, Step};
+use super::spec::{self, Callers, Mark, RULES, State, Step};
+use super::world::witnesses::WITNESSES;
 use super::world::{Call, Reply, Role};
 use crate::{Actor, Bounds, Fault, NOW, Numbering, Property, Route, Scenario, Steps, Way};
 
@@ -111,18 +112,12 @@ impl Scenario for Checked {
 
     fn properties(&self) -> Vec<Property<Self>> {
         let setup = self.sound;
-        let rules = RULES.iter().filter(|rule| (rule.when)(&setup));
+        let rules = RULES.iter().filter(|rule| (rule.applies)(&setup));
         let properties = rules.map(|rule| {
-            let (name, (witness, reached)) = (rule.name, rule.witness);
-            let property = match rule.holds {
-                Holds::Always(holds) => Property::always(name, move |it: &World| holds(&it.state)),
-                Holds::AtEach(_) => Property::never_marked(name),
-                Holds::Settles(holds) => {
-                    Property::settles(name, move |it: &World| holds(&setup, &it.state))
-                }
-            };
-            let property =
-                (property.stating(rule.says)).witness(witness, move |it| reached(&setup, it));
+            let mut property = rule.property(move |holds, it: &World| holds(&setup, &it.state));
+            for (_, name, reached) in WITNESSES.into_iter().filter(|it| it.0 == rule.name) {
+                property = property.witness(name, move |it| reached(&setup, it));
+            }
             if setup.is_all_cilium() {
                 return property.witness_marked("a life sign is recorded after the delete");
             }

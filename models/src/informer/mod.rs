@@ -1,6 +1,7 @@
 //! The checks of the informer protocol. Start with `spec.rs`.
 
 mod checks;
+#[rustfmt::skip]
 mod spec;
 mod upstream;
 mod weaken;

@@ -22,8 +22,8 @@ use tenure::backend::ErrorKind::{self, Invalid, Unavailable, Unknown};
 use tenure::informer::machine::{Change::Updated, Tombstone};
 use tenure::machine::Visit;
 
-use super::world::Holds::{Always, AtEach, InTheEnd};
 use super::world::{Ending, Lists, Pace, Pipeline, Rule, Watch, object::*};
+use crate::rule::Holds::{Always, AtEach, InTheEnd};
 
 /// `weaken.rs` shows what fails without each of the first four.
 pub const ASSUMPTIONS: [&str; 5] = [
@@ -84,7 +84,6 @@ pub struct Record {
 /// What can happen, beside the server's answer to a list. The user's steps and the troubles each
 /// have a budget. `Receive`, `Deadline`, `Work` and `Read` must happen if they stay possible.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-#[rustfmt::skip]
 pub enum Step {
     /// The user changes the object of a key. `Quality` says whether the result can be read.
     Write(u8, Quality), Delete(u8), Recreate(u8, Quality),
@@ -100,7 +99,6 @@ pub enum Step {
 }
 
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
-#[rustfmt::skip]
 pub enum Trouble {
     /// The server forgets its history, so a watch or a list that is behind gets a 410.
     Compaction,
@@ -139,7 +137,6 @@ pub struct Reaction<'a> {
 }
 
 /// What the server really said. A request in it is the one that would carry on from there.
-#[rustfmt::skip]
 pub enum Heard { Change, EndOfList, PartOfListOrBookmark, Timeout(Request), Failure(ErrorKind, Request) }
 
 /// Whether `held` is what the server has, or for an unreadable object, nothing but its own past.
@@ -150,83 +147,65 @@ pub fn agrees(state: &State, key: u8, held: Option<Object>) -> bool {
     }
 }
 
-pub const NO_GHOST: Rule = Rule {
-    name: "no ghost",
-    says: "Once changes and faults stop, the store and every subscriber's own map equal the \
-           server, and stay so. An unreadable object may show an earlier state, or none.",
-    holds: InTheEnd(|state| {
+pub const NO_GHOST: Rule = Rule::new("no ghost",
+    "Once changes and faults stop, the store and every subscriber's own map equal the server, and stay so. An \
+     unreadable object may show an earlier state, or none.",
+    InTheEnd(|state| {
         let mut joined = state.subscribers.iter().filter(|it| it.joined);
         keys().all(|key| agrees(state, key, stored(&state.store, key)))
             && joined.all(|it| keys().all(|key| agrees(state, key, it.told[usize::from(key)])))
-    }),
-};
+    }));
 
-pub const CATCHES_UP: Rule = Rule {
-    name: "catches up",
-    says: "Once changes and faults stop, everyone has synced, the cache is at the server's \
-           version, and exactly the unreadable objects are reported.",
-    holds: InTheEnd(|state @ State { store, server, .. }| {
+pub const CATCHES_UP: Rule = Rule::new("catches up",
+    "Once changes and faults stop, everyone has synced, the cache is at the server's version, and exactly the \
+     unreadable objects are reported.",
+    InTheEnd(|state @ State { store, server, .. }| {
         let unreadable = |key| Object::on(server, key).filter(|it| !it.is_sound());
         (store.synced && store.reached == Some(server.version()))
             && keys().all(|key| reported(store, key) == unreadable(key))
             && state.subscribers.iter().all(|it| it.synced || !it.joined)
-    }),
-};
+    }));
 
-pub const WELL_FORMED: Rule = Rule {
-    name: "well-formed history",
-    says: "Per subscriber and key, events match `(add update* delete)*`, with one UID a group. \
-           Each update starts from the state last told, and `synced` comes once.",
-    holds: AtEach(|_, event| match event {
+pub const WELL_FORMED: Rule = Rule::new("well-formed history",
+    "Per subscriber and key, events match `(add update* delete)*`, with one UID a group. Each update starts from the \
+     state last told, and `synced` comes once.",
+    AtEach(|_, event| match event {
         Event::Told(to, Notice::Added(new)) => to.told[new.place()].is_none(),
-        Event::Told(to, Notice::Updated { old, new }) => {
-            to.told[new.place()] == Some(*old) && old.uid == new.uid
-        }
-        Event::Told(to, Notice::Deleted(Tombstone { last, .. })) => {
-            to.told[last.place()].is_some_and(|it| it.uid == last.uid)
-        }
+        Event::Told(to, Notice::Updated { old, new }) => to.told[new.place()] == Some(*old) && old.uid == new.uid,
+        Event::Told(to, Notice::Deleted(Tombstone { last, .. })) => to.told[last.place()].is_some_and(|it| it.uid == last.uid),
         Event::Told(to, Notice::Synced) => !to.synced,
         _ => true,
-    }),
-};
+    }));
 
-pub const TRANSFORM_ONCE: Rule = Rule {
-    name: "transform once",
-    says: "Everything stored or delivered, tombstones included, was transformed exactly once.",
-    holds: AtEach(|state, event| match event {
+pub const TRANSFORM_ONCE: Rule = Rule::new("transform once",
+    "Everything stored or delivered, tombstones included, was transformed exactly once.",
+    AtEach(|state, event| match event {
         Event::Stored(_) => state.store.objects.iter().all(|it| it.transforms == 1),
         Event::Told(_, notice) => subject(notice).is_none_or(|it| it.transforms == 1),
         _ => true,
-    }),
-};
+    }));
 
-pub const NEVER_BACKWARDS: Rule = Rule {
-    name: "never backwards",
-    says: "A key's version never goes back, in the store or for a subscriber.",
-    holds: AtEach(|State { store, record, .. }, event| match event {
+pub const NEVER_BACKWARDS: Rule = Rule::new("never backwards",
+    "A key's version never goes back, in the store or for a subscriber.",
+    AtEach(|State { store, record, .. }, event| match event {
         Event::Stored(_) => (store.objects.iter()).all(|it| it.version >= record.newest_stored[it]),
         Event::Told(to, what) => subject(what).is_none_or(|it| it.version >= to.newest_told[it]),
         _ => true,
-    }),
-};
+    }));
 
-pub const NEWEST_TOMBSTONE: Rule = Rule {
-    name: "newest tombstone",
-    says: "A delete carries the newest state received, and is flagged as inferred exactly when \
-           that is not the final one.",
-    holds: AtEach(|state, event| match event {
+pub const NEWEST_TOMBSTONE: Rule = Rule::new("newest tombstone",
+    "A delete carries the newest state received, and is flagged as inferred exactly when that is not the final one.",
+    AtEach(|state, event| match event {
         Event::Told(_, Notice::Deleted(Tombstone { last, inferred })) => {
             let mut received = state.record.received.iter();
             received.any(|(it, is_final)| it.state() == last.state() && is_final != inferred)
         }
         _ => true,
-    }),
-};
+    }));
 
-pub const WHOLE_LISTS: Rule = Rule {
-    name: "whole lists only",
-    says: "A list that is not whole deletes nothing, unless it shows the name under another UID.",
-    holds: AtEach(|_, event| match event {
+pub const WHOLE_LISTS: Rule = Rule::new("whole lists only",
+    "A list that is not whole deletes nothing, unless it shows the name under another UID.",
+    AtEach(|_, event| match event {
         Event::Reacted(it) if !matches!(it.heard, Heard::Change | Heard::EndOfList) => {
             it.before.objects.iter().all(|old| {
                 stored(it.after, old.key).is_some()
@@ -234,60 +213,47 @@ pub const WHOLE_LISTS: Rule = Rule {
             })
         }
         _ => true,
-    }),
-};
+    }));
 
-pub const STORE_FIRST: Rule = Rule {
-    name: "store first",
-    says: "A subscriber told of a change finds it, or a later one, in the store.",
-    holds: AtEach(|State { store, record, .. }, event| match event {
-        Event::Told(_, Notice::Deleted(Tombstone { last, .. })) => {
-            stored(store, last.key).is_none_or(|it| it.uid != last.uid)
-        }
+pub const STORE_FIRST: Rule = Rule::new("store first",
+    "A subscriber told of a change finds it, or a later one, in the store.",
+    AtEach(|State { store, record, .. }, event| match event {
+        Event::Told(_, Notice::Deleted(Tombstone { last, .. })) => stored(store, last.key).is_none_or(|it| it.uid != last.uid),
         Event::Told(_, what) => {
             subject(what).is_none_or(|it| record.newest_stored[it] >= it.version)
         }
         _ => true,
-    }),
-};
+    }));
 
-pub const SYNCED_DELIVERED: Rule = Rule {
-    name: "synced means delivered",
-    says: "A subscriber is told `synced` only after every key of the first list was delivered or \
-           superseded.",
-    holds: AtEach(|State { server, record, .. }, event| match event {
+pub const SYNCED_DELIVERED: Rule = Rule::new("synced means delivered",
+    "A subscriber is told `synced` only after every key of the first list was delivered or superseded.",
+    AtEach(|State { server, record, .. }, event| match event {
         Event::Told(to, Notice::Synced) => record.first_list.as_ref().is_some_and(|list| {
             (list.iter()).all(|it| to.newest_told[it] >= it.version || it.is_gone_from(server))
         }),
         _ => true,
-    }),
-};
+    }));
 
-pub const NO_FALSE_DELETE: Rule = Rule {
-    name: "no false delete",
-    says: "No delete is delivered for an object that exists, readable or not.",
-    holds: AtEach(|state, event| match event {
+pub const NO_FALSE_DELETE: Rule = Rule::new("no false delete",
+    "No delete is delivered for an object that exists, readable or not.",
+    AtEach(|state, event| match event {
         Event::Told(_, Notice::Deleted(it)) => it.last.is_gone_from(&state.server),
         _ => true,
-    }),
-};
+    }));
 
-pub const OWN_WRITES: Rule = Rule {
-    name: "reads its own writes",
-    says: "The store has every change up to the version that it claims.",
-    holds: Always(|state @ State { store, server, .. }| {
+pub const OWN_WRITES: Rule = Rule::new("reads its own writes",
+    "The store has every change up to the version that it claims.",
+    Always(|state @ State { store, server, .. }| {
         let (claimed, now) = (store.reached.as_ref().map_or(0, number), server.version());
         let changed = |key| Object::on(server, key).map_or(number(&now), |it| it.version);
         keys().all(|key| claimed < changed(key) || agrees(state, key, stored(store, key)))
-    }),
-};
+    }));
 
-pub const NO_WASTE: Rule = Rule {
-    name: "no wasted work",
-    says: "A failure is followed by a back-off. A passing one costs no relist, unless it is the \
-           third stall at one version. An unpaged list follows only two expired ones, a refused \
-           streaming list is not asked for again, and only a resync repeats an unchanged object.",
-    holds: AtEach(|state @ State { record, .. }, event| match event {
+pub const NO_WASTE: Rule = Rule::new("no wasted work",
+    "A failure is followed by a back-off. A passing one costs no relist, unless it is the third stall at one \
+     version. An unpaged list follows only two expired ones, a refused streaming list is not asked for again, and \
+     only a resync repeats an unchanged object.",
+    AtEach(|state @ State { record, .. }, event| match event {
         Event::Reacted(it) => match (it.heard, it.next) {
             (_, Some(Request::Watch(None))) if record.streaming_refused => false,
             (_, Some(Request::ListUnpaged)) if record.expiries < 2 => false,
@@ -301,18 +267,15 @@ pub const NO_WASTE: Rule = Rule {
         Event::Stored([News::Changed(Updated { old, new })]) => old != new || record.resynced,
         Event::Resynced => state.pipeline.resynced(&state.store) == state.pipeline,
         _ => true,
-    }),
-};
+    }));
 
-pub const ONE_PLACE: Rule = Rule {
-    name: "one place a key",
-    says: "A backlog holds at most a delete and then an add for a key, which keeps its place.",
-    holds: AtEach(|_, event| match event {
+pub const ONE_PLACE: Rule = Rule::new("one place a key",
+    "A backlog holds at most a delete and then an add for a key, which keeps its place.",
+    AtEach(|_, event| match event {
         Event::Backlogged(before, after) => {
             let mut staying = before.iter().filter(|key| after.contains(key)).enumerate();
             keys().all(|key| after.iter().filter(|it| **it == key).count() <= 1)
                 && staying.all(|(place, key)| after.get(place) == Some(key))
         }
         _ => true,
-    }),
-};
+    }));

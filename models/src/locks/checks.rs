@@ -106,7 +106,7 @@ fn incidents() -> Vec<Check> {
         .clone()
         .first_client(ClientKind::RetriesUnlocksByName);
     vec![
-        Check::incident("locks/failed-unlock", forgets.clone(), NO_LEAK)
+        Check::incident("locks/failed-unlock", forgets.clone(), NO_LEAK.name)
             .about("cilium/cilium#9982: an agent forgets an unlock that timed out, and keeps its lease alive.")
             .prevented_by(
                 "The client retries an unlock until etcd confirms it. For clients that do not, a \
@@ -217,22 +217,22 @@ fn clients() -> Vec<Check> {
             .about("Where a key is used again, as in etcd's layout, an unlock by name lands late.")
             .prevented_by("An unlock is conditional on the create revision, and no key is used again.")
             .control("a key for each acquisition", times_out(one(2)).wrapped_in(UNCONDITIONAL_UNLOCK)),
-        without("unlock-once", UNLOCK_ONCE, times_out(one(1)), NO_LEAK)
+        without("unlock-once", UNLOCK_ONCE, times_out(one(1)), NO_LEAK.name)
             .about("An unlock that fails is not sent again.")
             .prevented_by("An unlock is retried until etcd confirms it."),
-        without("silent-cancel", SILENT_CANCEL, one(1).cancelling_freely(), NO_LEAK)
+        without("silent-cancel", SILENT_CANCEL, one(1).cancelling_freely(), NO_LEAK.name)
             .about("A caller gives up waiting, and nothing takes its key out.")
             .prevented_by("Dropping the future of `lock` unlocks, as dropping a guard does."),
-        without("no-sweep", NO_SWEEP, times_out(one(1)), NO_LEAK)
+        without("no-sweep", NO_SWEEP, times_out(one(1)), NO_LEAK.name)
             .about("A put that timed out lands after its acquisition has come and gone.")
             .prevented_by(
                 "After a put with no answer, the client lists its lease's keys for as long as the \
                  lease lives, and deletes those that no caller wants.",
             ),
-        without("lease-not-replaced", LEASE_NOT_REPLACED, lease_fails(one(1)), NO_LEAK)
+        without("lease-not-replaced", LEASE_NOT_REPLACED, lease_fails(one(1)), NO_LEAK.name)
             .about("A client keeps using a lease that has ended.")
             .prevented_by("The client asks for a new lease, and its waiters queue again."),
-        without("no-loss-signal", HOLDER_DOES_NOT_WATCH, collected(1, 1), LOSS_IS_SIGNALLED)
+        without("no-loss-signal", HOLDER_DOES_NOT_WATCH, collected(1, 1), LOSS_IS_SIGNALLED.name)
             .about("A holder watches only its lease, which outlives a broken lock.")
             .prevented_by("A holder watches its own key."),
     ]

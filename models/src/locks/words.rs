@@ -4,21 +4,8 @@ use tenure::backend::kv::{Compare, Entry, Read, Txn};
 use tenure::locks::machine::Layout;
 use tenure::locks::machine::client::{Effect, News, Step};
 
-use super::spec::{Caller, Event, FENCED, Rule, State};
-use super::world::{Answer, CLIENTS, Call, Cancels, CollectorKind, ID, Key, Locks};
-
-/// The situations that the world marks as they happen.
-pub(super) mod witnesses {
-    pub const WRITE_REFUSED: &str = "a deposed holder's write is refused";
-    pub const PUBLISHED: &str = "an ID is published";
-    pub const UNLOCKED: &str = "an unlock removes its key";
-    pub const BROKEN: &str = "a collector breaks a lock";
-    pub const WOULD_BREAK: &str = "a dry run reports a stale lock";
-    pub const ACQUIRED: &str = "a caller gets the lock";
-    pub const TOLD_LOST: &str = "a holder is told of a loss";
-    pub const GRANTED: &str = "a client has a lease";
-    pub const FOUND_ENDED: &str = "a refused put tells a client that its lease has ended";
-}
+use super::spec::{Caller, Event, FENCED, State};
+use super::world::{Answer, CLIENTS, Call, Cancels, CollectorKind, ID, Key, Locks, Rule};
 
 pub(super) fn sizes(setup: &Locks) -> Vec<String> {
     let count = |number: usize, noun: &str| {

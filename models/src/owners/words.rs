@@ -202,7 +202,8 @@ pub(super) fn tell(world: &mut World<Model>, step: Step) {
 
 pub(super) fn call(call: &Call) -> String {
     match call {
-        Call::LookUp(lookup, _) => format!(
+        Call::Rediscover(_) => "say which kinds it serves".to_owned(),
+        Call::LookUp(lookup) => format!(
             "get {}, which {} names",
             address(&lookup.owner.id),
             who(lookup.dependent.uid)
@@ -247,6 +248,7 @@ pub(super) fn reply(reply: &Reply) -> String {
         Reply::Found(Some(it)) if !it.deleting => format!("here is {}", who(it.body.uid)),
         Reply::Found(Some(it)) => format!("{} {}still exists", who(it.body.uid), condition(it)),
         Reply::Listed(objects, _) => list(objects.iter().map(|it| who(it.body.uid)), "none"),
+        Reply::Discovered(_) => "here they are".to_owned(),
         Reply::Done => "done".to_owned(),
         Reply::Refused(ErrorKind::NotServed) => "refused, since a kind cannot be read".to_owned(),
         Reply::Refused(_) => "refused, since it has changed, or is gone".to_owned(),

@@ -168,12 +168,8 @@ where
             tracing::warn!(%name, watched, "the holder does not watch the namespace of its references");
         }
         let identity = Identity::new(&name, watched, self.owner, &self.config.annotation);
-        let cache = crate::informer::Config::default()
-            .with_page_size(self.config.page_size)
-            .with_request_timeout(self.config.request_timeout)
-            .with_backoff(self.config.backoff);
         let cache = Informer::builder(references.clone())
-            .config(cache)
+            .config(self.config.informer())
             .start()?;
         let (claims, patience) = (Claims::new(), self.config.request_timeout);
         let span = tracing::info_span!("holder", %name, kind = objects.describe());

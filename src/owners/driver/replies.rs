@@ -20,6 +20,7 @@ pub(super) enum Reply {
     Discovered(Result<Catalog, Error>, Time),
     Reread(Write<Real>, Found),
     Found(Lookup<Real>, Found),
+    Rediscovered(Lookup<Real>, Result<Catalog, Error>),
     Listed(Census<Real>, Result<Listing, Error>),
     /// With the object whose turn it ends.
     Written(Write<Real>, Option<Id>, Result<(), Error>),
@@ -69,6 +70,12 @@ impl<C: Cluster> Driver<C> {
             Reply::Discovered(catalog, began) => self.on_discovered(catalog, began),
             Reply::Reread(write, found) => self.on_reread(write, found),
             Reply::Found(lookup, found) => self.on_found(lookup, found),
+            Reply::Rediscovered(lookup, Ok(catalog)) => {
+                self.compare(&catalog);
+                let turn = lookup.dependent.clone();
+                self.feed(Input::Rediscovered(lookup, catalog.kinds()), Some(turn));
+            }
+            Reply::Rediscovered(lookup, Err(error)) => self.on_found(lookup, Err(error)),
             Reply::Listed(census, listed) => self.on_listed(census, listed),
             Reply::Written(write, turn, written) => self.on_written(write, turn, written),
             Reply::Warned(Ok(())) => {}
@@ -134,9 +141,7 @@ impl<C: Cluster> Driver<C> {
         metrics::counter!("tenure_owners_censuses_total", "result" => result).increment(1);
         let listed = match listed {
             Ok(listing) => {
-                if !listing.catalog.is_like(&self.requests.catalog) {
-                    self.discovery.soon();
-                }
+                self.compare(&listing.catalog);
                 if listing.paged {
                     self.patience.paged(now, listing.took);
                 }
@@ -153,6 +158,13 @@ impl<C: Cluster> Driver<C> {
             }
         };
         self.feed(Input::Listed(census, listed), None);
+    }
+
+    /// Notices a change of kinds in a discovery that was run for something else.
+    fn compare(&mut self, fresh: &Catalog) {
+        if !fresh.is_like(&self.requests.catalog) {
+            self.discovery.soon();
+        }
     }
 
     fn on_discovered(&mut self, catalog: Result<Catalog, Error>, began: Time) {

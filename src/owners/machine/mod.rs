@@ -72,6 +72,7 @@ impl<T: Types> Machine for Collector<T> {
             Input::Turn(Job::Object(id)) => self.take_turn(id, effects),
             Input::Turn(Job::Census) => self.start_census(effects),
             Input::Found(lookup, Ok(found)) => self.found(lookup, found, effects),
+            Input::Rediscovered(lookup, fresh) => self.rediscovered(lookup, &fresh, effects),
             Input::Listed(census, listed) => {
                 self.finish_census(census, listed.as_ref().ok(), effects);
             }

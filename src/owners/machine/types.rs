@@ -114,6 +114,14 @@ pub struct Versions<T: Types> {
     pub stand_in: Option<T::Name>,
 }
 
+impl<T: Types> Versions<T> {
+    /// Where to ask for an object that is named at this version.
+    pub(super) fn answering(&self, version: &T::Name) -> Option<(&T::Name, &Scope)> {
+        (self.scopes.get_key_value(version))
+            .or_else(|| self.scopes.get_key_value(self.stand_in.as_ref()?))
+    }
+}
+
 /// What is known of the owner that a reference names.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Standing {
@@ -159,6 +167,8 @@ pub enum Input<T: Types> {
     Turn(Job<T>),
     /// Answers [`Effect::LookUp`] with the UID and phase of whatever has the name.
     Found(Lookup<T>, Result<Option<(T::Uid, Phase)>, Failure>),
+    /// Answers [`Effect::Rediscover`]. If that fails, the lookup has failed.
+    Rediscovered(Lookup<T>, Kinds<T>),
     /// Answers [`Effect::List`].
     Listed(Census<T>, Result<BTreeMap<Id<T>, Object<T>>, Failure>),
     /// The server said no to an [`Effect::Write`]. No other outcome has to be told.
@@ -175,6 +185,8 @@ pub enum Effect<T: Types> {
     Retry(Job<T>),
     /// Read an owner from the server.
     LookUp(Lookup<T>),
+    /// Run discovery afresh, before this lookup's "not found" is believed.
+    Rediscover(Lookup<T>),
     /// Run discovery afresh, then list every kind consistently, for the objects that name one of
     /// the census's subjects. If any part fails, the whole has failed.
     List(Census<T>),

@@ -1,7 +1,8 @@
 //! Looks an object's owners up, one by one, and then decides its fate.
 
 use super::{
-    Address, Change, Collector, Effect, Flaw, Id, Object, Phase, Reference, Scope, Standing, Types,
+    Address, Change, Collector, Effect, Flaw, Id, Kinds, Object, Phase, Reference, Scope, Standing,
+    Types,
 };
 use crate::backend::Propagation;
 
@@ -16,21 +17,13 @@ pub struct Lookup<T: Types> {
     pub answers: Vec<(Address<T>, Standing)>,
 }
 
-impl<T: Types> Lookup<T> {
-    /// Whether an answer counts only if a fresh discovery shows no change. The owner's own version
-    /// may have just come, and on some servers each version has objects of its own.
-    pub fn needs_discovery(&self, found: Option<&T::Uid>) -> bool {
-        self.at != self.owner.api_version && found != Some(&self.owner.id.uid)
-    }
-}
-
 /// An owner, and the API version to ask for it.
 type Whereabouts<T> = (Address<T>, <T as Types>::Name);
 
 impl<T: Types> Collector<T> {
     pub(super) fn found(
         &mut self,
-        mut lookup: Lookup<T>,
+        lookup: Lookup<T>,
         found: Option<(T::Uid, Phase)>,
         effects: &mut Vec<Effect<T>>,
     ) {
@@ -38,11 +31,40 @@ impl<T: Types> Collector<T> {
             Some((_, Phase::Live | Phase::Terminating)) => Standing::Solid,
             Some((_, Phase::Foreground)) => Standing::Waiting,
             Some((_, Phase::Orphaning)) => Standing::Orphaning,
-            None => {
-                self.absent.insert(&lookup.owner);
-                Standing::Absent
+            // The owner's own version may have just come, and on some servers each version has
+            // objects of its own.
+            None if lookup.at != lookup.owner.api_version => {
+                return effects.push(Effect::Rediscover(lookup));
             }
+            None => Standing::Absent,
         };
+        self.answered(lookup, standing, effects);
+    }
+
+    /// Believes another version's "not found", if that version still answers for the owner's.
+    pub(super) fn rediscovered(
+        &mut self,
+        lookup: Lookup<T>,
+        fresh: &Kinds<T>,
+        effects: &mut Vec<Effect<T>>,
+    ) {
+        let Address { id, api_version } = &lookup.owner;
+        let scope = (id.namespace.as_ref()).map_or(Scope::Cluster, |_| Scope::Namespaced);
+        let answering = fresh.get(&id.kind).and_then(|it| it.answering(api_version));
+        if answering == Some((&lookup.at, &scope)) {
+            self.answered(lookup, Standing::Absent, effects);
+        }
+    }
+
+    fn answered(
+        &mut self,
+        mut lookup: Lookup<T>,
+        standing: Standing,
+        effects: &mut Vec<Effect<T>>,
+    ) {
+        if standing == Standing::Absent {
+            self.absent.insert(&lookup.owner);
+        }
         lookup.answers.push((lookup.owner, standing));
         if let Some(object) = self.work(&lookup.dependent) {
             self.judge(&lookup.dependent, object, lookup.answers, effects);
@@ -120,10 +142,7 @@ impl<T: Types> Collector<T> {
             .get_key_value(&reference.kind)
             .or_else(only_spelled);
         let (kind, versions) = served.ok_or(Flaw::NotServed)?;
-        let (at, scope) = [Some(&reference.api_version), versions.stand_in.as_ref()]
-            .into_iter()
-            .find_map(|version| versions.scopes.get_key_value(version?))
-            .ok_or(Flaw::NotServed)?;
+        let (at, scope) = (versions.answering(&reference.api_version)).ok_or(Flaw::NotServed)?;
         let namespace = match scope {
             Scope::Namespaced => Some(dependent.namespace.clone().ok_or(Flaw::NamespacedOwner)?),
             Scope::Cluster => None,

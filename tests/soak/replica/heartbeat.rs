@@ -8,7 +8,8 @@ use tenure::{Key, Resource};
 use tokio::time::{sleep, timeout};
 
 use super::{
-    Document, Orders, PAGE_SIZE, REQUEST_TIMEOUT, api, backoff, client, millis, pause_up_to,
+    Document, Orders, PAGE_SIZE, REQUEST_TIMEOUT, WATCH_TIMEOUT, api, backoff, client, millis,
+    pause_up_to,
 };
 use crate::places::{CLAIMS, Journal, KEPT_POOL, NAMESPACE, POOLS};
 
@@ -20,6 +21,7 @@ pub async fn run(orders: &Orders, journal: &Journal) {
         .with_rate_limit(1, millis(50))
         .with_page_size(PAGE_SIZE)
         .with_request_timeout(REQUEST_TIMEOUT)
+        .with_watch_timeout(WATCH_TIMEOUT)
         .with_backoff(backoff());
     let client = client().await;
     let (pools, claims) = (api(&client, POOLS), api(&client, CLAIMS));

@@ -5,7 +5,7 @@ use tenure::backend::{Propagation, Served, Source, Warning, Watch, WatchRequest,
 use tenure::owners::{Collector, Config};
 use tenure::{Key, Resource};
 
-use super::{Orders, PAGE_SIZE, REQUEST_TIMEOUT, backoff, client};
+use super::{Orders, PAGE_SIZE, REQUEST_TIMEOUT, WATCH_TIMEOUT, backoff, client};
 use crate::places::PART_NAMES;
 
 pub async fn run(orders: &Orders) {
@@ -13,6 +13,8 @@ pub async fn run(orders: &Orders) {
         // The parts fill more than a page, and the built-in kinds mostly do not.
         .with_page_size(PAGE_SIZE * 2)
         .with_request_timeout(REQUEST_TIMEOUT * 2)
+        // It has a watch, and so a connection, for each of some sixty kinds.
+        .with_watch_timeout(WATCH_TIMEOUT * 5)
         .with_backoff(backoff());
     let client = client().await;
     let collector = match orders.is_planted() {

@@ -6,7 +6,7 @@ use tenure::create::Policy;
 use tenure::create::machine::reconcile::{Effect, Outcome, Stop};
 
 use crate::create::spec::{Assume, Object, Resource, holds};
-use crate::create::world::Holds::AtEach;
+use crate::rule::Holds::AtEach;
 use crate::create::world::{Id, Rule, Setting};
 
 /// A moment at which these rules are asked.
@@ -21,28 +21,24 @@ pub enum Event<'a> {
 
 /// What came just before a decision.
 #[derive(Clone, Copy, Eq, PartialEq)]
-#[rustfmt::skip]
 pub enum Heard { Nothing, Answer, Conflict, Failure }
 
-pub const NO_WRITE: Rule = Rule {
-    name: "a settled object costs no write",
-    says: "A live object whose resource exists and has been handed over is not written to, \
-           except to note and clear a miss by a read that lags past the grace period.",
-    holds: AtEach(|setting, state, event| match event {
+pub const NO_WRITE: Rule = Rule::new("a settled object costs no write",
+    "A live object whose resource exists and has been handed over is not written to, except to note and clear a miss \
+     by a read that lags past the grace period.",
+    AtEach(|setting, state, event| match event {
         Event::Wrote(it) if !it.deleting && it.body.text.handed_over => {
             let is_about_a_miss = state.objects().chain([*it]).any(|o| o.body.text.missed);
             !state.live().any(|r| holds(it, r))
                 || (is_about_a_miss && !setting.assumes(Assume::Lag))
         }
         _ => true,
-    }),
-};
+    }));
 
-pub const AS_ASKED: Rule = Rule {
-    name: "nothing is done unasked",
-    says: "A paused object is left alone, nothing is created for an observed one, a resource \
-           outlasts those that need it, and the provider is asked only for what it offers.",
-    holds: AtEach(|Setting { abilities, .. }, state, event| match event {
+pub const AS_ASKED: Rule = Rule::new("nothing is done unasked",
+    "A paused object is left alone, nothing is created for an observed one, a resource outlasts those that need it, \
+     and the provider is asked only for what it offers.",
+    AtEach(|Setting { abilities, .. }, state, event| match event {
         Event::Decided(_, Effect::Done(_) | Effect::Reread, _) | Event::Wrote(_) => true,
         Event::Decided(it, _, Heard::Nothing) if it.body.text.paused => false,
         Event::Decided(it, Effect::Create(..), _) => {
@@ -57,14 +53,12 @@ pub const AS_ASKED: Rule = Rule {
         Event::Sweeps(it) => !state
             .objects()
             .any(|o| o.body.text.paused && Some(o.body.life) == it.life),
-    }),
-};
+    }));
 
-pub const TRUTHFUL: Rule = Rule {
-    name: "the reported state is true",
-    says: "What a reconcile reports agrees with what it saw, and the author's code has had its turn \
-           before a resource is ready.",
-    holds: AtEach(|setting, state, event| match *event {
+pub const TRUTHFUL: Rule = Rule::new("the reported state is true",
+    "What a reconcile reports agrees with what it saw, and the author's code has had its turn before a resource is \
+     ready.",
+    AtEach(|setting, state, event| match *event {
         Event::Decided(object, Effect::Done(outcome), heard) => match outcome {
             Outcome::Ready(id) => state
                 .resources()
@@ -82,5 +76,4 @@ pub const TRUTHFUL: Rule = Rule {
             Outcome::Stale | Outcome::Halted(..) => heard != Heard::Failure,
         },
         _ => true,
-    }),
-};
+    }));

@@ -8,22 +8,14 @@ use crate::create::spec::{
     RETAINED,
 };
 use crate::create::words::{KEEPS, STOPS};
-use crate::create::world::{Birth, Holds, Rule, Second, Setting, Start, Untag, World};
+use crate::create::world::{Birth, Rule, Second, Setting, Start, Untag, World};
 
 type Witness = (&'static str, fn(&State) -> bool);
 
 pub fn properties(setting: &Setting) -> Vec<Property<Setting>> {
     let property = |rule: Rule| {
         let (own, witnesses) = (setting.clone(), witnesses(setting, rule.name)?);
-        let mut property = match rule.holds {
-            Holds::Always(holds) => {
-                Property::always(rule.name, move |it: &World| holds(&own, &it.state))
-            }
-            Holds::InTheEnd(holds) => {
-                Property::settles(rule.name, move |it: &World| holds(&own, &it.state))
-            }
-            Holds::AtEach(_) => Property::never_marked(rule.name),
-        };
+        let mut property = rule.property(move |holds, it: &World| holds(&own, &it.state));
         for (name, reached) in witnesses {
             property = property.witness(name, move |it| reached(&it.state));
         }
@@ -33,7 +25,7 @@ pub fn properties(setting: &Setting) -> Vec<Property<Setting>> {
         {
             property = property.witness_marked(mark);
         }
-        Some(property.stating(rule.says))
+        Some(property)
     };
     RULES.into_iter().filter_map(property).collect()
 }

@@ -51,20 +51,11 @@ macro_rules! memo {
 }
 use memo;
 
-#[derive(Clone, Copy)]
-pub struct Rule {
-    pub name: &'static str,
-    pub says: &'static str,
-    pub holds: Holds,
-}
-
-#[derive(Clone, Copy)]
-pub enum Holds {
-    Always(fn(&Setting, &State) -> bool),
-    /// In every run it becomes true, and stays true.
-    InTheEnd(fn(&Setting, &State) -> bool),
-    AtEach(fn(&Setting, &State, &Event<'_>) -> bool),
-}
+pub type Rule = crate::rule::Rule<
+    Setting,
+    fn(&Setting, &State) -> bool,
+    fn(&Setting, &State, &Event<'_>) -> bool,
+>;
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub enum Call {
@@ -390,7 +381,7 @@ impl Setting {
     /// Asks the rules that speak of moments.
     fn judge(&self, world: &mut World, event: &Event<'_>) {
         for rule in checks::RULES {
-            if matches!(rule.holds, Holds::AtEach(holds) if !holds(self, &world.state, event)) {
+            if rule.is_broken(|holds| holds(self, &world.state, event)) {
                 world.mark(rule.name);
             }
         }

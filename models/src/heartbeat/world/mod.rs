@@ -3,6 +3,7 @@
 pub(super) mod collector;
 pub(super) mod holder;
 mod server;
+pub(super) mod witnesses;
 
 use tenure::Uid;
 use tenure::backend::server::{Server, Stored};
@@ -16,9 +17,15 @@ use self::collector::CollectorProcess;
 use self::holder::HolderProcess;
 use super::World;
 use super::checks::{Heartbeat, Holders};
-use super::spec::{self, Callers, Event, Holds, Key, Object, RULES, Reference, State};
+use super::spec::{self, Callers, Event, Key, Object, RULES, Reference, State};
 use super::upstream::{self, Agent, Operator};
 use crate::{Actor, NOW, Steps, TICK};
+
+pub(super) type Rule = crate::rule::Rule<
+    Heartbeat,
+    fn(&Heartbeat, &State) -> bool,
+    fn(&Heartbeat, &State, Event) -> bool,
+>;
 
 #[derive(Clone, Debug, Default, Eq, Hash, PartialEq, Visit)]
 pub(super) struct Processes {
@@ -216,10 +223,7 @@ impl Heartbeat {
 
     pub(super) fn observe(&self, world: &mut World, event: Event) {
         for rule in &RULES {
-            if let Holds::AtEach(holds) = rule.holds
-                && (rule.when)(self)
-                && !holds(self, &world.state, event)
-            {
+            if rule.is_broken(|holds| !(rule.applies)(self) || holds(self, &world.state, event)) {
                 world.mark(rule.name);
             }
         }

@@ -3,11 +3,11 @@
 use tenure::backend::ErrorKind;
 use tenure::informer::machine::Change;
 
-use super::Holds::{self, Always, AtEach, InTheEnd};
 use super::object::{News, Notice, Object, Request, keys, reported, stored};
-use super::{Pace, Rule, Watch};
+use super::{Holds, Pace, Rule, Watch};
 use crate::informer::checks::Setup;
 use crate::informer::spec::*;
+use crate::rule::Holds::{Always, AtEach, InTheEnd};
 
 /// The rule, the situation, the worlds that have it, and how to tell it.
 pub type Witness = (Rule, &'static str, fn(&Setup) -> bool, Holds);

@@ -7,10 +7,11 @@ use tenure::locks::machine::client::{self, Effect, Input, News, Step};
 use tenure::locks::machine::wire::{self, Supersedes};
 use tenure::machine::{Failure, Machine};
 
+use super::witnesses::*;
 use super::{Answer, CLIENTS, Call, ClientKind, ID, Key, Locker, Locks, Work, awaited};
 use crate::locks::spec::{Caller, Cause, Client, Event};
 use crate::locks::upstream::GoMutex;
-use crate::locks::words::{self, witnesses::*};
+use crate::locks::words;
 use crate::{NOW, World};
 
 impl Locks {

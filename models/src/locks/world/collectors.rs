@@ -3,9 +3,9 @@
 use tenure::locks::machine::collector::{Collector, Decision};
 use tenure::machine::{Failure, Machine};
 
+use super::witnesses::WOULD_BREAK;
 use super::{Answer, CLIENTS, Call, CollectorKind, Judge, Locks};
 use crate::locks::upstream::CiliumOperator;
-use crate::locks::words::witnesses::WOULD_BREAK;
 use crate::{Actor, NOW, TICK, World};
 
 impl Locks {

@@ -5,9 +5,9 @@ use tenure::locks::machine::Layout;
 use tenure::locks::machine::client::{Effect, Step};
 use tenure::locks::machine::fence::Verdict;
 
+use super::witnesses::*;
 use super::{Answer, CLIENTS, Call, ID, Key, Locks, Work};
 use crate::locks::spec::{Event, State};
-use crate::locks::words::witnesses::*;
 use crate::{Actor, NOW, World};
 
 impl Locks {

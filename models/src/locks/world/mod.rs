@@ -6,6 +6,7 @@ mod etcd;
 mod facts;
 mod key;
 mod setup;
+mod witnesses;
 
 use smallvec::smallvec;
 use tenure::backend::kv::server::Server;
@@ -26,6 +27,9 @@ use super::upstream::{CiliumOperator, GoMutex};
 use super::weaken::Blinkered;
 use super::words;
 use crate::{Actor, Bounds, Fault, Flight, Property, Route, Scenario, Steps, Way, World};
+
+pub(super) type Rule =
+    crate::rule::Rule<Locks, fn(&Locks, &State) -> bool, fn(&Locks, &State, &Event) -> bool>;
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub(super) enum Locker {
@@ -112,8 +116,8 @@ impl Locks {
 
     /// Shows an event to every safety property.
     fn observe(&self, world: &mut World<Self>, actor: Actor, event: Event) {
-        for rule in &spec::RULES {
-            if !(rule.allows)(self, &world.state, &event) {
+        for rule in &witnesses::RULES {
+            if rule.is_broken(|holds| holds(self, &world.state, &event)) {
                 world.mark(rule.name);
                 world.say(actor, |state| words::breach(self, state, rule, &event));
             }
@@ -142,17 +146,8 @@ impl Scenario for Locks {
     }
 
     fn properties(&self) -> Vec<Property<Self>> {
-        let safety = spec::RULES.iter().filter_map(|rule| {
-            let property = Property::never_marked(rule.name).stating(rule.statement);
-            let witnesses = Some((rule.witnesses)(self)).filter(|all| !all.is_empty())?;
-            Some(
-                witnesses
-                    .iter()
-                    .copied()
-                    .fold(property, Property::witness_marked),
-            )
-        });
-        safety.chain(spec::liveness(self)).collect()
+        let rules = witnesses::RULES.iter().filter(|it| (it.applies)(self));
+        rules.map(|it| witnesses::property(self, it)).collect()
     }
 
     fn actors(&self) -> Vec<Actor> {

@@ -3,8 +3,8 @@
 use tenure::backend::Propagation::{Background, Orphan};
 
 use super::graphs::*;
-use super::names::{ORPHANS_SURVIVE, OWNED_MEANS_KEPT};
 use crate::Check;
+use crate::owners::spec::{ORPHANS_SURVIVE, OWNED_MEANS_KEPT};
 use crate::owners::upstream::{Bug, StaleAdopter};
 use crate::owners::world::Kind::*;
 use crate::owners::world::{A, Act, B, C, Conduct, Model, Timing};
@@ -84,16 +84,16 @@ pub(super) fn checks() -> Vec<Check> {
         ..wanted.clone()
     };
     vec![
-        incident("absent-by-uid", &Bug::AbsentByUid, OWNED_MEANS_KEPT, copied(), ("with no copy in another namespace", no_copy))
+        incident("absent-by-uid", &Bug::AbsentByUid, OWNED_MEANS_KEPT.name, copied(), ("with no copy in another namespace", no_copy))
             .about("Kubernetes 1.19, just after a restart. C is a copy of B in another namespace, and still names A's UID. A is not found there, \"absent\" is cached by UID alone, and B hits that entry.")
             .prevented_by("Absence is cached by API version, kind, namespace, name and UID together."),
-        incident("uid-only-delete", &Bug::UidOnlyDelete, OWNED_MEANS_KEPT, adopted(), ("with no owner added", no_edit))
+        incident("uid-only-delete", &Bug::UidOnlyDelete, OWNED_MEANS_KEPT.name, adopted(), ("with no owner added", no_edit))
             .about("An owner is added between the decision and the delete, whose only precondition is the UID.")
             .prevented_by("Every delete is conditional on the version that it was decided on."),
-        incident("orphan-unseen", &Bug::OrphanUnseen, ORPHANS_SURVIVE, just_created(), ("with watches that keep up", no_lag))
+        incident("orphan-unseen", &Bug::OrphanUnseen, ORPHANS_SURVIVE.name, just_created(), ("with watches that keep up", no_lag))
             .about("The finalizer orphan is removed before the cache has seen a dependent, which is then collected.")
             .prevented_by("A finalizer goes only after a consistent list has found no dependent that the cache lacks."),
-        incident("adopted-back", &StaleAdopter, ORPHANS_SURVIVE, wanted, ("with no orphan deletion", no_orphaning))
+        incident("adopted-back", &StaleAdopter, ORPHANS_SURVIVE.name, wanted, ("with no orphan deletion", no_orphaning))
             .about("kubernetes#42639. A controller's cache still shows its owner as live, so it adopts the child that an orphan deletion has just set free. The child is then collected.")
             .prevented_by("`adopt` reads the owner from the server after it has seen the child, and patches only that state of the child."),
     ]

@@ -5,15 +5,15 @@ use tenure::backend::Propagation::{Background, Foreground, Orphan};
 
 use super::graphs::*;
 use super::incidents::{adopted, copied, just_created};
-use super::names::*;
 use crate::Check;
 use crate::owners::spec::*;
 use crate::owners::weaken::Weakness::{self, *};
 use crate::owners::world::Kind::*;
-use crate::owners::world::{A, Act, B, C, Model, Timing};
+use crate::owners::world::catch_up::{AS_GOOD, CachedCensus, Lapse};
+use crate::owners::world::{A, Act, B, C, Model, Rule, Timing};
 
 pub(super) fn checks() -> impl Iterator<Item = Check> {
-    [writes(), lookups(), finalizers(), assumptions()]
+    [writes(), lookups(), finalizers(), caches(), assumptions()]
         .into_iter()
         .flatten()
 }
@@ -27,12 +27,12 @@ fn quiet(size: &'static str, graph: Graph) -> Model {
     }
 }
 
-fn safeguard(name: &str, weak: Model, breaks: &'static str, sound: Model) -> Check {
-    Check::safeguard(format!("owners/{name}"), weak, breaks)
+fn safeguard(name: &str, weak: Model, breaks: Rule, sound: Model) -> Check {
+    Check::safeguard(format!("owners/{name}"), weak, breaks.name)
         .control("with nothing taken away", sound)
 }
 
-fn weakened(name: &str, conduct: &'static Weakness, breaks: &'static str, world: Model) -> Check {
+fn weakened(name: &str, conduct: &'static Weakness, breaks: Rule, world: Model) -> Check {
     safeguard(
         name,
         Model {
@@ -44,7 +44,7 @@ fn weakened(name: &str, conduct: &'static Weakness, breaks: &'static str, world:
     )
 }
 
-fn unassumed(name: &str, assumption: &'static str, breaks: &'static str, world: Model) -> Check {
+fn unassumed(name: &str, assumption: &'static str, breaks: Rule, world: Model) -> Check {
     let dropped = Some(assumption);
     safeguard(
         name,
@@ -155,7 +155,7 @@ fn lookups() -> Vec<Check> {
             .prevented_by("The kind's preferred version answers for one that is not served."),
         weakened("trusted-stand-in", &TrustStandIn, OWNED_MEANS_KEPT, super::new_version(false))
             .about("Another version's \"not found\" is believed, though the owner's own version has just come.")
-            .prevented_by("Such an answer counts only if a fresh discovery shows no change."),
+            .prevented_by("Such an answer counts only if a fresh discovery shows that the other version still answers."),
         weakened("exact-case", &ExactCase, NO_LEAK, cold(spelled(Spelling::LowerCaseKind).deleted(A, Background)))
             .about("A reference whose kind is in lower case is not resolved.")
             .prevented_by("A kind is known by its own spelling and in lower case, as it is to Kubernetes."),
@@ -207,6 +207,28 @@ fn finalizers() -> Vec<Check> {
 }
 
 #[rustfmt::skip]
+fn caches() -> Vec<Check> {
+    let world = |lapse| CachedCensus { writes: 2, lapse };
+    let lapsed = |name: &str, lapse| {
+        Check::safeguard(format!("owners/{name}"), world(Some(lapse)), AS_GOOD).control("with nothing taken away", world(None))
+    };
+    vec![
+        lapsed("stale-list-version", Lapse::StaleList)
+            .about("The version that a cache must reach comes from a list that may be stale.")
+            .prevented_by("It comes from a consistent list."),
+        lapsed("old-bookmark", Lapse::AnyBookmark)
+            .about("Any bookmark vouches for a cache, though it is older than the census.")
+            .prevented_by("Only a bookmark at the list's version, or past it, counts."),
+        lapsed("bookmark-skips-changes", Lapse::ChangesIgnored)
+            .about("A bookmark vouches for a cache that lacks the changes before it.")
+            .prevented_by("The cache must still reach the last change that came before the bookmark."),
+        lapsed("unreadable-in-cache", Lapse::UnreadableIgnored)
+            .about("A cache stands for a list though it could not read an object.")
+            .prevented_by("The kind is then listed, and the census fails if the object still cannot be read."),
+    ]
+}
+
+#[rustfmt::skip]
 fn assumptions() -> Vec<Check> {
     let again = |first, deletes| Model { deletes, ..Model::of(PAIR, [pair().deleted(A, first)]) };
     let two = |graph, user_actions, deletes, acts| Model { user_actions, deletes, acts, ..Model::of("two objects", [graph]) };
@@ -248,11 +270,11 @@ fn assumptions() -> Vec<Check> {
         unassumed("busy-cycle", CYCLES_REST, DELETION_FINISHES, Model { busy: &[B], ..cycle() })
             .about("Another controller keeps writing a member of a cycle of foreground deletions.")
             .prevented_by("Nothing: the member is reported as busy. Only unchanged versions prove that a cycle is real."),
-        Check::safeguard("owners/never-listable", Model { unlistable: Some(Secret), ..listable.clone() }, DELETION_FINISHES)
+        Check::safeguard("owners/never-listable", Model { unlistable: Some(Secret), ..listable.clone() }, DELETION_FINISHES.name)
             .control("with every kind listable", listable)
             .about("One kind can never be listed.")
             .prevented_by("Nothing: the delay is reported. Grant access to the kind, or have the collector ignore it."),
-        Check::safeguard("owners/never-served", Model { dropped: Some(ALL_SERVED), ..second_owner(Gadget) }, DELETION_FINISHES)
+        Check::safeguard("owners/never-served", Model { dropped: Some(ALL_SERVED), ..second_owner(Gadget) }, DELETION_FINISHES.name)
             .control("with that kind served", second_owner(ConfigMap))
             .about("A blocking dependent has a second owner, whose kind is never served.")
             .prevented_by("Nothing: the reference is reported. That owner may exist, so the dependent cannot be deleted."),

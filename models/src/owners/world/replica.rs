@@ -43,11 +43,6 @@ pub(in crate::owners) trait Conduct: Debug + Send + Sync {
         )
     }
 
-    /// Whether a lookup's answer counts only if a fresh discovery shows no change.
-    fn needs_discovery(&self, lookup: &Lookup<Small>, found: Option<&Uid>) -> bool {
-        lookup.needs_discovery(found)
-    }
-
     /// The first request of an adoption.
     fn adopt(&self, _owner: &Object, child: &Object) -> Option<Call> {
         Some(Call::ReadOwner(child.clone()))
@@ -142,7 +137,9 @@ impl Model {
                 .any(|it| it.payload.1.names(id.uid))
         };
         let found_absent = match &input {
-            Input::Found(lookup, Ok(None)) => Some(lookup.owner.clone()),
+            Input::Found(Lookup { owner, at, .. }, Ok(None)) if *at == owner.api_version => {
+                Some(owner.clone())
+            }
             Input::Gone(id) if is_named(id) => Some(Address::everywhere(id.clone())),
             _ => None,
         };
@@ -169,11 +166,11 @@ impl Model {
             Effect::LookUp(lookup) => {
                 let absent = replica.machine.absent().addresses();
                 let deleted = Address::everywhere(lookup.owner.id.clone());
-                let knew_beta = replica.knows_beta;
                 let known_absent = absent.contains(&lookup.owner) || absent.contains(&deleted);
                 super::judge_now(world, Deed::LooksUp { known_absent });
-                world.send(actor, Call::LookUp(lookup, knew_beta));
+                world.send(actor, Call::LookUp(lookup));
             }
+            Effect::Rediscover(lookup) => world.send(actor, Call::Rediscover(lookup)),
             Effect::List(census) => world.send(actor, Call::List(census, None, Default::default())),
             Effect::Write(write) => {
                 world.send(actor, Call::Write(self.conduct.request(&write), write))
@@ -210,7 +207,10 @@ impl Model {
             _ => Err(Failure::Unknown),
         };
         let input = match (call, &outcome) {
-            (Call::LookUp(lookup, _), _) => Input::Found(
+            (Call::Rediscover(lookup), Ok(Reply::Discovered(kinds))) => {
+                Input::Rediscovered(lookup, kinds.clone())
+            }
+            (Call::LookUp(lookup) | Call::Rediscover(lookup), _) => Input::Found(
                 lookup,
                 found.map(|it| it.map(|it| wire::found::<Small>(&spell::read(it).0))),
             ),

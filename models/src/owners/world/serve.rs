@@ -6,20 +6,20 @@ use smallvec::SmallVec;
 use tenure::backend::ErrorKind;
 use tenure::backend::server::Refusal;
 use tenure::machine::Visit;
-use tenure::owners::machine::{self, Census, Change, Id, Lookup, Types, Write, wire};
+use tenure::owners::machine::{self, Census, Change, Id, Kinds, Lookup, Types, Write, wire};
 
 use super::spell::{self, Edit, Request, Small};
 use super::{A, Kind, Lists, Model, Replica, Site, Timing, Uid, judge};
 use crate::owners::spec::{Body, Cluster, Deed, Object};
 use crate::{Actor, Way, World};
 
-/// The way in which a census's discovery leaves Widgets out, though they are served.
+/// The way in which a discovery leaves Widgets out, though they are served.
 pub(super) const OMITTING: Way = 1;
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub(in crate::owners) enum Call {
-    /// With whether the catalog that it was sent with had `v1beta1`.
-    LookUp(#[visit(skip)] Lookup<Small>, bool),
+    LookUp(#[visit(skip)] Lookup<Small>),
+    Rediscover(#[visit(skip)] Lookup<Small>),
     /// With the lists that are left, or `None` before discovery, and what the earlier ones gave.
     List(
         Census<Small>,
@@ -36,6 +36,7 @@ pub(in crate::owners) enum Call {
 #[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub(in crate::owners) enum Reply {
     Found(Option<Object>),
+    Discovered(#[visit(skip)] Kinds<Small>),
     /// With the lists that are left.
     Listed(Vec<Object>, Lists),
     Done,
@@ -46,7 +47,7 @@ impl Call {
     /// The object whose turn lasts until this is answered, or `None` for the census.
     pub(super) fn job(&self) -> Option<Uid> {
         match self {
-            Self::LookUp(lookup, _) => Some(lookup.dependent.uid),
+            Self::LookUp(lookup) | Self::Rediscover(lookup) => Some(lookup.dependent.uid),
             Self::Write(_, write) | Self::Reread(write) => {
                 (!matches!(write.change, Change::Unblock(_))).then_some(write.id.uid)
             }
@@ -74,19 +75,21 @@ impl Model {
     ) -> Reply {
         let cluster = &world.state.cluster;
         let replica = || &world.state.replicas[actor.index()];
+        let shows_widgets = cluster.widgets_served && way != OMITTING;
+        let fresh = || self.catalog(replica(), shows_widgets, self.has_beta, cluster);
         match call {
-            Call::LookUp(lookup, knew_beta) => self.look_up(cluster, replica(), lookup, *knew_beta),
+            Call::LookUp(Lookup { owner, at, .. }) => {
+                self.get(cluster, replica(), &owner.id, Small::text(at))
+            }
+            Call::Rediscover(_) => Reply::Discovered(fresh().kinds()),
             Call::Reread(write) => {
                 let kind = write.object.payload.1.site.kind.real();
                 self.get(cluster, replica(), &write.id, kind.api_version())
             }
             Call::ReadOwner(_) => Reply::Found(cluster.server.get(&A).cloned()),
             Call::List(census, left, _) => {
-                let plan = || {
-                    let shows = cluster.widgets_served && way != OMITTING;
-                    let fresh = self.catalog(replica(), shows, self.has_beta, cluster);
-                    (self.conduct).lists(census, &self.known(replica(), cluster), &fresh)
-                };
+                let plan =
+                    || (self.conduct).lists(census, &self.known(replica(), cluster), &fresh());
                 let listed = (left.clone().or_else(plan))
                     .and_then(|lists| self.list(cluster, census, lists));
                 listed.unwrap_or(Reply::Refused(ErrorKind::NotServed))
@@ -100,28 +103,6 @@ impl Model {
                 marks.for_each(|mark| world.mark(mark));
                 reply
             }
-        }
-    }
-
-    fn look_up(
-        &self,
-        cluster: &Cluster,
-        replica: &Replica,
-        lookup: &Lookup<Small>,
-        knew_beta: bool,
-    ) -> Reply {
-        let known = || self.catalog(replica, replica.knows_widgets, knew_beta, cluster);
-        let reply = self.get(cluster, replica, &lookup.owner.id, Small::text(&lookup.at));
-        let fresh = || self.catalog(replica, cluster.widgets_served, self.has_beta, cluster);
-        match &reply {
-            Reply::Found(found)
-                if (self.conduct)
-                    .needs_discovery(lookup, found.as_ref().map(|it| &it.body.uid))
-                    && !fresh().is_like(&known()) =>
-            {
-                Reply::Refused(ErrorKind::NotServed)
-            }
-            _ => reply,
         }
     }
 

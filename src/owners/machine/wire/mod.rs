@@ -3,11 +3,13 @@
 
 mod adoption;
 mod catalog;
+mod catch_up;
 
 use std::sync::Arc;
 
 pub use adoption::{Adoption, adoption};
 pub use catalog::{Catalog, Ignored};
+pub use catch_up::CatchUp;
 
 use super::{Change, Entry, Id, Object, Phase, Reference, Types};
 use crate::backend::{Kind, Patch, Preconditions, Propagation};
