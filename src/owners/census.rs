@@ -14,7 +14,7 @@ use super::machine::wire::{self, Catalog, CatchUp, Real, Snapshot};
 use super::requests::{Id, Object, Requests};
 use crate::backend::{Cluster, Error, Served, Source};
 use crate::informer::Informer;
-use crate::{Object as _, Resource, Version};
+use crate::{Object as _, Resource};
 
 /// How many kinds are listed at once.
 const PARALLEL_LISTS: usize = 4;
@@ -57,9 +57,11 @@ impl<C: Cluster> Requests<C> {
                     let size = u32::try_from(size).unwrap_or(u32::MAX);
                     let patience = GRACE + patience + TIME_PER_OBJECT * size;
                     let read = timeout(patience, async move {
-                        let listed = self.probe(served, namespace).await.ok()?;
+                        let reached = cache.version()?;
+                        let goal =
+                            CatchUp::to(self.probe(served, namespace).await.ok()?, &reached)?;
                         let source = self.cluster.metadata(served, namespace);
-                        let cached = within(namespace, catch_up(&source, cache, listed).await?);
+                        let cached = within(namespace, catch_up(&source, cache, goal).await?);
                         Some(Vec::from_iter(cached.filter(|object| wanted(object))))
                     });
                     long.push(async move { (served, namespace, read.await) });
@@ -96,8 +98,8 @@ fn within(namespace: Option<&str>, objects: Objects) -> impl Iterator<Item = Arc
 }
 
 /// Waits until the cache has reached a list of `source`, and reads it if it can stand for that.
-async fn catch_up(source: &impl Source, cache: &Cache, listed: Version) -> Option<Objects> {
-    let (mut catch_up, mut next_watch) = (CatchUp::to(listed)?, Instant::now() + GRACE);
+async fn catch_up(source: &impl Source, cache: &Cache, mut catch_up: CatchUp) -> Option<Objects> {
+    let mut next_watch = Instant::now() + GRACE;
     loop {
         let goal = catch_up.goal().clone();
         let listen = async {
@@ -158,7 +160,8 @@ mod tests {
             nodes.direct().create(&node).unwrap();
         }
         let source = Bookmarked(nodes, bookmark);
-        let reached = catch_up(&source, &cache, "1000".into());
+        let goal = CatchUp::to("1000".into(), &cache.version()?)?;
+        let reached = catch_up(&source, &cache, goal);
         Some(timeout(Duration::from_secs(60), reached).await.ok()??.len())
     }
 

@@ -22,7 +22,7 @@ const VOCABULARY: &str = "backend::cluster backend::error backend::kv backend::r
 const MODEL_MODULES: [&str; 7] = [
     "checks", "mod", "spec", "upstream", "weaken", "words", "world",
 ];
-const LONGEST_SPEC: usize = 320;
+const LONGEST_SPEC: usize = 285;
 
 /// The names between the `::` of a path.
 type Names = Vec<String>;

@@ -3,7 +3,8 @@
 //! A **holder** is one process's agent. Asked for a key, it creates a **reference** that names the
 //! object, reads the object, creates it or clears its mark if need be, and only then hands its
 //! **caller** a **guard**. It reads a held object again on a timer, mends what is missing, and sets
-//! the guards' `Health`. It deletes the reference when no caller wants the key.
+//! the guards' `Health`: `Confirmed`, `InDoubt` if the reference cannot be written, or `Lost` if that UID
+//! is gone. It deletes the reference when no caller wants the key.
 //!
 //! A **collector** works in rounds: it lists the objects, then each **source** (kind) of references.
 //! It puts a **mark**, the time, on what no reference names. Once the mark is older than the timeout
@@ -15,7 +16,9 @@
 //! Each request is a step of its own, and may wait for any time. These spend one **fault** each: a
 //! crash and restart; a request that is refused, that lands unanswered, or that times out and lands
 //! later or never; and the steps below that say so. Caches lag, and time passes in **ticks**, for
-//! free. A check's `setup` says who runs, how many faults and acquires there are, and what is on.
+//! free. A check's `setup` says who runs, how many faults and acquires there are, and what is on. Some
+//! refuse every rewrite of a deleted reference, skew collectors' clocks, or restart a collector for
+//! free. One that `keeps_history` records births and deletes.
 
 use tenure::Uid;
 use tenure::backend::server::{Server, Stored};
@@ -66,7 +69,7 @@ pub(super) struct Reference {
 pub(super) struct Callers {
     pub(super) waiting: smallvec::SmallVec<[Key; 4]>,
     pub(super) guards: smallvec::SmallVec<[(Key, Uid, Health); 1]>,
-    /// For the properties: the keys whose reference the holder was told stands, with no bad news since.
+    /// For the properties: the keys whose reference the holder was told stands, with no bad news since. Empty where strangers delete.
     pub(super) unsuspected: smallvec::SmallVec<[Key; 4]>,
     /// Likewise: the reference that a stranger has left it without, and whether its cache has told it.
     pub(super) robbed: Option<(Uid, bool)>,

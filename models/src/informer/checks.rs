@@ -202,7 +202,15 @@ pub(crate) fn checks(depth: Depth) -> Vec<Check> {
         ],
         ..Setup::PLAIN
     };
+    let bookmarks = Setup {
+        faults: depth.pick(2, 3),
+        troubles: &[OtherKind, Compaction, Cut],
+        slow_queue: true,
+        ..Setup::PLAIN
+    };
     let mut checks = vec![
+        model("bookmarks", bookmarks)
+            .about("Other kinds use up versions, and bookmarks move the cursor while deltas wait."),
         model("relist", relist)
             .about("Paged lists and a watch that lags, breaks and expires, while deltas wait."),
         model("backlog", backlog)

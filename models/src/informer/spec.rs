@@ -4,7 +4,7 @@
 //! **reflector** lists them and then watches. Its watch may lag, break, or fall behind the server's
 //! history, and then it lists again. What it receives waits in a **queue**, goes through the user's
 //! **transform** into the **store**, and then waits in each **subscriber**'s **backlog**. Any of
-//! these may be slow, and a subscriber may join at any moment. All are the production code.
+//! these may be slow, and a subscriber may join at any moment. Only incidents swap in upstream code.
 //!
 //! An `Object` is a key, a UID and a version. It is **unreadable**, or not `is_sound`, if it fails
 //! the decoder or the transform. For a key, `stored` gives what the store holds, and `reported` what
@@ -25,7 +25,7 @@ use tenure::machine::Visit;
 use super::world::{Ending, Lists, Pace, Pipeline, Rule, Watch, object::*};
 use crate::rule::Holds::{Always, AtEach, InTheEnd};
 
-/// `weaken.rs` shows what fails without each of the first four.
+/// `checks.rs` shows what fails without each of the first four.
 pub const ASSUMPTIONS: [&str; 5] = [
     "a list shows one moment, no older than the request",
     "the server can list in at least one way: paged, unpaged or streamed",
@@ -110,8 +110,8 @@ pub enum Trouble {
     BadEvent(Ending),
     /// etcd is restored to how it was at first.
     Restore,
-    /// The timer asks for every object to be delivered again.
-    Resync,
+    /// The timer asks for every object to be delivered again; another kind uses up a version, which a bookmark tells.
+    Resync, OtherKind,
     /// A watch skips a change. That is assumed away, so only a safeguard has it.
     LostEvent,
 }
@@ -121,7 +121,7 @@ pub enum Event<'a> {
     Told(&'a Subscriber, &'a Notice),
     /// The store has changed, and gives out this news.
     Stored(&'a [News]),
-    /// A backlog took news: its keys before and after, in the order of delivery.
+    /// A backlog took news: its keys before and after, in the order of delivery. A delete and its key's add count as one.
     Backlogged(&'a [u8], &'a [u8]),
     Resynced,
     Reacted(Reaction<'a>),
@@ -242,7 +242,8 @@ pub const NO_FALSE_DELETE: Rule = Rule::new("no false delete",
     }));
 
 pub const OWN_WRITES: Rule = Rule::new("reads its own writes",
-    "The store has every change up to the version that it claims.",
+    "The store agrees with the server on each object that has not changed since the version that it claims, and on \
+     absent ones once that version is the server's.",
     Always(|state @ State { store, server, .. }| {
         let (claimed, now) = (store.reached.as_ref().map_or(0, number), server.version());
         let changed = |key| Object::on(server, key).map_or(number(&now), |it| it.version);
@@ -250,9 +251,9 @@ pub const OWN_WRITES: Rule = Rule::new("reads its own writes",
     }));
 
 pub const NO_WASTE: Rule = Rule::new("no wasted work",
-    "A failure is followed by a back-off. A passing one costs no relist, unless it is the third stall at one \
-     version. An unpaged list follows only two expired ones, a refused streaming list is not asked for again, and \
-     only a resync repeats an unchanged object.",
+    "Every failure but a refused streaming list is followed by a back-off. A timeout or a 5xx costs no relist, unless it \
+     is the third stall at one version. An unpaged list follows only two expired ones, a refused streaming list is not \
+     asked for again, and only a resync repeats an unchanged object.",
     AtEach(|state @ State { record, .. }, event| match event {
         Event::Reacted(it) => match (it.heard, it.next) {
             (_, Some(Request::Watch(None))) if record.streaming_refused => false,

@@ -5,7 +5,7 @@ use std::fmt;
 use tenure::backend::ErrorKind;
 
 use super::spec::{State, Trouble};
-use super::world::object::{Notice, Object, Quality, Request};
+use super::world::object::{Notice, Object, Quality, Request, keys};
 use super::world::{Answer, Ending, Pace};
 use crate::Actor;
 
@@ -107,6 +107,7 @@ pub(super) fn trouble(trouble: &Trouble) -> &'static str {
         Trouble::BadEvent(Ending::CleanEnd) => "an event that always ends the watch",
         Trouble::Restore => "restore of etcd",
         Trouble::Resync => "resync",
+        Trouble::OtherKind => "a write to another kind",
         Trouble::LostEvent => "lost event",
     }
 }
@@ -119,7 +120,7 @@ pub(super) fn facts(
         ..
     }: &State,
 ) -> Vec<String> {
-    let on_server = in_words(server.objects().iter().map(Object::read));
+    let on_server = in_words(keys().filter_map(|key| Object::on(server, key)));
     let in_store = in_words(store.objects.iter().copied());
     let mut facts = vec![
         format!("the server has {on_server}"),

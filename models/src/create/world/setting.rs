@@ -246,7 +246,7 @@ impl Setting {
         rules
     }
 
-    fn rests_on(&self, assumption: Assume) -> bool {
+    pub fn rests_on(&self, assumption: Assume) -> bool {
         let orphans = self.can(&[Act::Orphan, Act::Observe]);
         self.assumes(assumption)
             && match assumption {

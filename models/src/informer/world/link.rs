@@ -10,7 +10,7 @@ use tenure::informer::machine::Effect;
 use tenure::informer::machine::wire::{self, Call, Limits};
 use tenure::machine::{Failure, Machine, Visit};
 
-use super::object::{Input, Object, Objects, Request, Server, Token, number, payload};
+use super::object::{Input, OTHER_KIND, Object, Objects, Request, Server, Token, number, payload};
 use super::{World, judge, note};
 use crate::NOW;
 use crate::informer::spec::{Event, Heard, Reaction, Record, State, Trouble};
@@ -90,7 +90,8 @@ fn kind_of(refusal: Refusal) -> ErrorKind {
 /// The objects of a list from a token on.
 pub fn rest(server: &Server, at: &Token) -> Result<Objects, ErrorKind> {
     let objects = server.list(&at.version, Bound::Included(&at.from));
-    Ok(objects.map_err(kind_of)?.map(Object::read).collect())
+    let ours = objects.map_err(kind_of)?.filter(|it| *it.0 != OTHER_KIND);
+    Ok(ours.map(Object::read).collect())
 }
 
 /// The change that an open watch sends next, and whether it is a delete.
@@ -221,8 +222,12 @@ fn send_change(world: &mut World) -> Result<(), ErrorKind> {
         return Ok(());
     }
     world.state.watch = Watch::Open(version);
-    world.state.record.receive(object, is_delete);
     world.state.record.stalls = 0;
+    if object.key == OTHER_KIND {
+        receive_bookmark(world);
+        return Ok(());
+    }
+    world.state.record.receive(object, is_delete);
     let (what, event) = match is_delete {
         true => ("the delete of ", WatchEvent::Deleted(object.decode())),
         false => ("", WatchEvent::Applied(object.decode())),

@@ -10,6 +10,8 @@ use tenure::machine::{Series, Visit, Visitor};
 use tenure::{Key, Uid, Version};
 
 pub const MOST_KEYS: usize = 3;
+/// The key of an object that no list or watch shows.
+pub const OTHER_KIND: u8 = MOST_KEYS as u8;
 
 pub type Server = server::Server<u8, Contents>;
 pub type Objects = SmallVec<[Object; MOST_KEYS]>;

@@ -3,7 +3,7 @@
 use tenure::backend::ErrorKind;
 use tenure::informer::machine::Change;
 
-use super::object::{News, Notice, Object, Request, keys, reported, stored};
+use super::object::{News, Notice, OTHER_KIND, Object, Request, keys, reported, stored};
 use super::{Holds, Pace, Rule, Watch};
 use crate::informer::checks::Setup;
 use crate::informer::spec::*;
@@ -62,6 +62,9 @@ pub(super) const WITNESSES: &[Witness] = &[
     })),
     (OWN_WRITES, "the cache claims the server's version", ALL, Always(|state| {
         state.store.reached == Some(state.server.version())
+    })),
+    (OWN_WRITES, "the cache claims a version of another kind", |it| it.troubles.contains(&Trouble::OtherKind), Always(|state| {
+        (state.server.get(&OTHER_KIND)).is_some_and(|it| state.store.reached.as_ref() == Some(&it.version))
     })),
     (NO_WASTE, "a relist meets an unchanged object", ALL, Always(|state| {
         let unchanged = |it: &Object| agrees(state, it.key, Some(*it));

@@ -216,6 +216,12 @@ fn caches() -> Vec<Check> {
         lapsed("stale-list-version", Lapse::StaleList)
             .about("The version that a cache must reach comes from a list that may be stale.")
             .prevented_by("It comes from a consistent list."),
+        lapsed("versions-went-back", Lapse::AheadTrusted)
+            .about("A cache is accepted because its version is past the list's, though the server's versions went back.")
+            .prevented_by("A cache that was ahead of the list when that was asked for is not used."),
+        lapsed("old-delete-version", Lapse::DisorderIgnored)
+            .about("A delete comes with the object's old version, and is taken for the last change before a bookmark.")
+            .prevented_by("A short watch whose versions do not rise vouches for nothing."),
         lapsed("old-bookmark", Lapse::AnyBookmark)
             .about("Any bookmark vouches for a cache, though it is older than the census.")
             .prevented_by("Only a bookmark at the list's version, or past it, counts."),

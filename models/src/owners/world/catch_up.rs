@@ -2,10 +2,10 @@
 //!
 //! All objects share one series of versions. The census would list A and B. C is of their kind in
 //! another namespace, so only the cache hears of it, and D is of another kind. Users write and
-//! delete any of them. The cache is the server as it was at one version, which is what the
-//! informer's "reads its own writes" promises. The production [`CatchUp`] gets the version of a
-//! consistent list, opens short watches, and in the end accepts the cache, which is read at that
-//! same moment.
+//! delete any of them. The cache has every change up to the version that it claims, and may hold a
+//! later state of an object, as in a relist. It may also date from before the server's versions went
+//! back. The production [`CatchUp`] gets the version of a consistent list, opens short watches, and
+//! in the end accepts the cache, which is read at that same moment.
 
 use std::ops::Bound::Unbounded;
 
@@ -34,6 +34,8 @@ pub(in crate::owners) struct CachedCensus {
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
 pub(in crate::owners) enum Lapse {
     StaleList,
+    AheadTrusted,
+    DisorderIgnored,
     AnyBookmark,
     ChangesIgnored,
     UnreadableIgnored,
@@ -43,6 +45,8 @@ pub(in crate::owners) enum Lapse {
 pub(in crate::owners) struct State {
     server: Server<Name, u8>,
     cached: Version,
+    /// An object that the cache holds as it was at a later version.
+    ahead: Option<(Name, Version)>,
     /// With the server's version when it began.
     census: Option<(CatchUp, Version)>,
     /// How far the short watch has got, while one is open.
@@ -56,12 +60,16 @@ pub(in crate::owners) enum Step {
     Delete(Name),
     /// The cache gets its next change, or else a bookmark.
     CacheMoves,
+    /// It gets an object's present state, and claims no more than before.
+    CacheRunsAhead(Name),
     Begin,
     Watch,
     /// The short watch brings its next change, or else a bookmark.
     Hear,
     /// It brings a bookmark from a server that lags, just short of its next change.
     HearOldBookmark,
+    /// It brings a delete with the version that the object had before.
+    HearOldDelete,
     Cut,
     Accept,
 }
@@ -77,15 +85,19 @@ impl State {
         (self.server.changes_after(after).ok()?).find(|it| it.key <= last)
     }
 
+    fn held(&self, name: Name) -> Option<&Stored<u8>> {
+        let ahead = self.ahead.as_ref().filter(|it| it.0 == name);
+        self.at(ahead.map_or(&self.cached, |it| &it.1), name)
+    }
+
     fn unreadable(&self) -> usize {
-        let cached = (A..=C).filter_map(|name| self.at(&self.cached, name));
+        let cached = (A..=C).filter_map(|name| self.held(name));
         cached.filter(|it| it.body == UNREADABLE).count()
     }
 
     /// Whether the cache shows a state that the object has had since the census began.
     fn shows_fresh(&self, name: Name, began: &Version) -> bool {
-        let shown = self.at(&self.cached, name);
-        let shown = shown.filter(|it| it.body != UNREADABLE);
+        let shown = self.held(name).filter(|it| it.body != UNREADABLE);
         let later = self.server.changes_after(began).into_iter().flatten();
         let mut moments = later.map(|it| &it.version).chain([began]);
         moments.any(|moment| self.at(moment, name) == shown)
@@ -116,6 +128,10 @@ impl CachedCensus {
                 catch_up.hear(&WatchEvent::<Resource>::Bookmark(catch_up.goal().clone()))
             }
             (Some(Lapse::ChangesIgnored), WatchEvent::Applied(_)) => true,
+            (Some(Lapse::DisorderIgnored), WatchEvent::Deleted(_)) => {
+                catch_up.hear(&event);
+                true
+            }
             _ => catch_up.hear(&event),
         };
         state.watch = goes_on.then_some(at);
@@ -134,7 +150,10 @@ impl Scenario for CachedCensus {
             .faults(2, &[])
             .numbering(Series::Version, Numbering::Keep)
             .numbering(Series::Uid, Numbering::Keep)
-            .assuming("a watch sends every change before a bookmark, and etcd is not restored")
+            .assuming("a watch sends every change before a bookmark")
+            .assuming("versions that have gone back are still behind the cache when a census begins")
+            .assuming("the cache runs ahead for one object at a time")
+            .assuming("the census waits without limit, and reopens a broken watch; the driver lists instead")
             .assuming("etcd reports its progress, so that a bookmark is in the end recent")
     }
 
@@ -163,13 +182,16 @@ impl Scenario for CachedCensus {
     fn initial(&self) -> Vec<State> {
         let mut server = Server::default();
         _ = server.create(A, 0);
-        vec![State {
-            cached: server.version(),
-            server,
+        // At a version that the server has yet to issue, the cache holds nothing.
+        let caches = [server.version(), Version::from_number(100)];
+        Vec::from(caches.map(|cached| State {
+            cached,
+            ahead: None,
+            server: server.clone(),
             census: None,
             watch: None,
             accepted: false,
-        }]
+        }))
     }
 
     fn steps(&self, World { state, .. }: &World<Self>, steps: &mut Steps<Step>) {
@@ -185,9 +207,15 @@ impl Scenario for CachedCensus {
                 steps.user(Step::Delete(name));
             }
         }
-        match state.next_change(&state.cached, C) {
-            Some(_) => steps.fair(Step::CacheMoves),
-            None => steps.free(Step::CacheMoves),
+        let is_from_before = state.cached > state.server.version();
+        match is_from_before || state.next_change(&state.cached, C).is_some() {
+            true => steps.fair(Step::CacheMoves),
+            false => steps.free(Step::CacheMoves),
+        }
+        for name in (A..=B).filter(|_| state.ahead.is_none() && !is_from_before) {
+            if state.held(name) != state.server.get(&name) {
+                steps.fault(Step::CacheRunsAhead(name));
+            }
         }
         let Some((catch_up, _)) = state.census.as_ref() else {
             return steps.fair(Step::Begin);
@@ -197,7 +225,10 @@ impl Scenario for CachedCensus {
         if catch_up.accepts(&state.cached, unreadable) {
             steps.fair(Step::Accept);
         }
-        if state.watch.is_some() {
+        if let Some(from) = &state.watch {
+            if (state.next_change(from, B)).is_some_and(|it| it.after.is_none()) {
+                steps.fault(Step::HearOldDelete);
+            }
             steps.fair(Step::Hear);
             steps.fault(Step::HearOldBookmark);
             steps.fault(Step::Cut);
@@ -224,11 +255,15 @@ impl Scenario for CachedCensus {
             Step::CacheMoves => {
                 let next = state.next_change(&state.cached, C);
                 state.cached = next.map_or(now, |it| it.version.clone());
+                state.ahead.take_if(|it| it.1 <= state.cached);
             }
+            Step::CacheRunsAhead(name) => state.ahead = Some((name, now)),
             Step::Begin => {
-                let is_stale = self.lapse == Some(Lapse::StaleList);
+                let is_stale = self.lapse == Some(Lapse::StaleList) && state.cached < now;
                 let listed = if is_stale { &state.cached } else { &now };
-                state.census = CatchUp::to(listed.clone()).map(|it| (it, now));
+                let is_trusted = self.lapse == Some(Lapse::AheadTrusted);
+                let reached = if is_trusted { listed } else { &state.cached };
+                state.census = CatchUp::to(listed.clone(), reached).map(|it| (it, now));
             }
             Step::Watch => {
                 let request = (state.census.as_mut()).map(|it| it.0.watch(state.cached.clone()));
@@ -242,6 +277,13 @@ impl Scenario for CachedCensus {
                 let beyond = next.map_or(now, |it| it.version).number();
                 let at = Version::from_number(beyond.map_or(0, |number| number - 1));
                 self.hear(state, WatchEvent::Bookmark(at.clone()), at);
+            }
+            Step::HearOldDelete => {
+                if let Some((mut change, old)) = next.and_then(|it| Some((it.clone(), it.before?)))
+                {
+                    let at = std::mem::replace(&mut change.version, old.version);
+                    self.hear(state, event(&change), at);
+                }
             }
             Step::Cut => state.watch = None,
             Step::Accept => {
@@ -289,6 +331,11 @@ fn tell(state: &State, step: Step) -> (&'static str, String) {
         Step::Write(name, false) => ("a user", format!("writes an unreadable {}", letter(name))),
         Step::Delete(name) => ("a user", format!("deletes {}", letter(name))),
         Step::CacheMoves => ("the cache", next(Some(&state.cached), C)),
+        Step::CacheRunsAhead(name) => ("the cache", format!("gets {} early", letter(name))),
+        Step::HearOldDelete => (
+            "the short watch",
+            "gets a delete with an old version".into(),
+        ),
         Step::Begin => ("the census", "asks for the version of a list".into()),
         Step::Watch => ("the census", "opens a short watch".into()),
         Step::Hear => ("the short watch", next(state.watch.as_ref(), B)),

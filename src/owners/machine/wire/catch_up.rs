@@ -23,10 +23,12 @@ pub struct CatchUp {
 }
 
 impl CatchUp {
-    /// For the version of a list that was asked for during the census. `None` if no cache will do.
-    pub fn to(listed: Version) -> Option<Self> {
-        // Zero means "any" to a server, and every cache is past it.
-        listed.number().filter(|number| *number != 0)?;
+    /// For the version of a list that was asked for during the census, when the cache had already
+    /// `reached` a version. `None` if the cache will not do.
+    pub fn to(listed: Version, reached: &Version) -> Option<Self> {
+        // Zero means "any" to a server, and every cache is past it. If the cache was ahead of the
+        // list, the server's versions have gone back, and say nothing about it.
+        (listed.number()).filter(|number| *number != 0 && *reached <= listed)?;
         Some(Self {
             last_change: listed.clone(),
             goal: listed,
@@ -48,9 +50,11 @@ impl CatchUp {
     pub fn hear(&mut self, event: &WatchEvent<impl Object>) -> bool {
         match event {
             WatchEvent::Applied(item) | WatchEvent::Deleted(item) => {
-                self.last_change =
-                    (item.as_ref()).map_or_else(|it| it.version.clone(), Object::version);
-                return true;
+                let version = (item.as_ref()).map_or_else(|it| it.version.clone(), Object::version);
+                // Some servers send a delete with the object's last version, and not its own.
+                let is_in_order = version > self.last_change;
+                self.last_change = version;
+                return is_in_order;
             }
             WatchEvent::Bookmark(at) if (&self.last_change..=at).contains(&&self.goal) => {
                 self.goal = self.last_change.clone();
