@@ -163,7 +163,7 @@ async fn deletes_are_counted_with_their_reason() {
     let world = World::new();
     garbage(&world, 2);
     let _collector = world.start();
-    settle().await;
+    moment().await;
     let page = recorder.handle().render();
     for line in [
         r#"tenure_owners_reports_total{outcome="deleted",reason="owners-gone",dry_run="false"} 2"#,

@@ -94,6 +94,18 @@ impl<J: Clone + Eq + Hash, N: Default> Queue<J, N> {
         }
     }
 
+    /// Calls off the retry of a job whose subject is gone.
+    pub(super) fn call_off(&mut self, job: &J) {
+        match self.entries.get_mut(job).map(|entry| &mut entry.state) {
+            Some(State::Busy(next @ Next::Retry)) => *next = Next::Nothing,
+            Some(State::Delayed(timer)) => {
+                self.timers.remove(timer);
+                self.entries.remove(job);
+            }
+            _ => {}
+        }
+    }
+
     /// Asks, during a job's turn, for another after a backoff.
     pub(super) fn retry(&mut self, job: &J) {
         if let Some(State::Busy(next)) = self.entries.get_mut(job).map(|entry| &mut entry.state) {
@@ -184,6 +196,22 @@ mod tests {
         queue.done(1, START);
         assert_eq!(queue.pop(START), Some(1));
         queue.done(1, START);
+        assert_eq!((queue.len(), queue.next_turn()), (0, None));
+    }
+
+    #[test]
+    fn a_retry_that_is_called_off_leaves_nothing_behind() {
+        let mut queue = queue();
+        for job in [1, 2] {
+            queue.wake(job);
+            queue.pop(START);
+            queue.retry(&job);
+        }
+        queue.call_off(&1);
+        queue.done(1, START);
+        queue.done(2, START);
+        assert_eq!(queue.len(), 1);
+        queue.call_off(&2);
         assert_eq!((queue.len(), queue.next_turn()), (0, None));
     }
 

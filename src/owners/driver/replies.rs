@@ -40,6 +40,7 @@ impl<C: Cluster> Driver<C> {
             News::Gone(object) => {
                 let id = object.id();
                 self.changed(&id, &object);
+                self.queue.call_off(&id);
                 self.feed(Input::Gone(id), None);
             }
             News::Failed(informer::Error::Backend(error)) => {

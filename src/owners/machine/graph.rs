@@ -33,13 +33,18 @@ impl<T: Types> Graph<T> {
     pub(super) fn set(&mut self, id: &Id<T>, after: Option<Object<T>>) -> Option<Object<T>> {
         let edge =
             |reference: &Reference<T>| (reference.uid.clone(), reference.blocks, Some(id.clone()));
-        let before = self.objects.remove(id);
-        for reference in before.iter().flat_map(|object| &object.references) {
-            self.edges.remove(&edge(reference));
-        }
-        if let Some(object) = after {
-            self.edges.extend(object.references.iter().map(edge));
-            self.objects.insert(id.clone(), object);
+        let references = after.as_ref().map(|object| object.references.clone());
+        let before = match (self.objects.get_mut(id), after) {
+            (Some(old), Some(new)) => Some(std::mem::replace(old, new)),
+            (None, Some(new)) => self.objects.insert(id.clone(), new),
+            (_, None) => self.objects.remove(id),
+        };
+        let old = before.as_ref().map(|object| &object.references);
+        if old != references.as_ref() {
+            for reference in old.into_iter().flatten() {
+                self.edges.remove(&edge(reference));
+            }
+            self.edges.extend(references.iter().flatten().map(edge));
         }
         before
     }
