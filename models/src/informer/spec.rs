@@ -242,13 +242,15 @@ pub const NO_FALSE_DELETE: Rule = Rule::new("no false delete",
     }));
 
 pub const OWN_WRITES: Rule = Rule::new("reads its own writes",
-    "The store agrees with the server on each object that has not changed since the version that it claims, and on \
-     absent ones once that version is the server's.",
-    Always(|state @ State { store, server, .. }| {
-        let (claimed, now) = (store.reached.as_ref().map_or(0, number), server.version());
-        let changed = |key| Object::on(server, key).map_or(number(&now), |it| it.version);
-        keys().all(|key| claimed < changed(key) || agrees(state, key, stored(store, key)))
-    }));
+    "The store has every change up to the version that it claims: it agrees with the server on each key that has not \
+     changed since. Where the server has forgotten that version, an absent key counts as changed.",
+    Always(|state @ State { store, server, .. }| store.reached.as_ref().is_none_or(|claimed| {
+        let changed = |key| match server.changes_after(claimed) {
+            Ok(mut later) => later.any(|it| it.key == key),
+            Err(_) => Object::on(server, key).is_none_or(|it| it.version > number(claimed)),
+        };
+        keys().all(|key| changed(key) || agrees(state, key, stored(store, key)))
+    })));
 
 pub const NO_WASTE: Rule = Rule::new("no wasted work",
     "Every failure but a refused streaming list is followed by a back-off. A timeout or a 5xx costs no relist, unless it \
