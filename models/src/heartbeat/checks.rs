@@ -77,6 +77,11 @@ impl Heartbeat {
         self.references_deleted || self.objects_deleted
     }
 
+    /// Keeping the order multiplies the states, and a holder asks for it only when a reference goes.
+    pub(super) fn orders_versions(&self) -> bool {
+        self.strangers_delete() || self.finalizers
+    }
+
     pub(super) fn has_our_holders(&self) -> bool {
         matches!(self.holders, Holders::Ours(1..))
     }

@@ -103,8 +103,14 @@ impl Scenario for Checked {
         let bounds = (Bounds::new().faults(it.faults, Fault::USUAL))
             .user_actions(it.acquires + u8::from(it.has_user))
             .horizon(it.timeout + it.skew + 1)
-            // Every comparison of versions here is for equality.
-            .numbering(Series::Version, Numbering::FirstUse);
+            .numbering(
+                Series::Version,
+                if it.orders_versions() {
+                    Numbering::Rank
+                } else {
+                    Numbering::FirstUse
+                },
+            );
         let bounds = it.sizes().into_iter().fold(bounds, Bounds::size);
         let is_kept = |text: &String| self.weakness != Some(NoOwner) || !text.contains("Pod");
         (spec::assumptions(it).into_iter().filter(is_kept)).fold(bounds, Bounds::assuming)

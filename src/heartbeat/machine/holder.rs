@@ -35,8 +35,8 @@ pub enum Input<P> {
     Check,
     /// The cache shows our reference at this version.
     Cached(Preconditions),
-    /// The cache shows that our reference with this UID is gone, or no longer names the object.
-    Gone(Uid),
+    /// The cache shows that our reference, last at this version, is gone or no longer names the object.
+    Gone(Preconditions),
     Reply(Reply<P>),
 }
 
@@ -108,7 +108,7 @@ struct Hold<P> {
     /// Either may be the newer, so neither replaces the other.
     cached: Option<Preconditions>,
     /// A reference that the cache has shown gone while a request was outstanding.
-    vanished: Option<Uid>,
+    vanished: Option<Preconditions>,
     /// The object that the guards name, unless they are lost.
     granted: Option<Uid>,
 }
@@ -168,7 +168,7 @@ impl<P> Hold<P> {
         };
         let lost = self.granted.take_if(|_| is_lost).map(|_| Health::Lost);
         // Whoever deletes each reference before the object is read keeps the mark from being cleared.
-        let is_outrun = self.vanished.as_ref().is_some_and(|uid| self.wrote(uid));
+        let is_outrun = self.vanished.as_ref().is_some_and(|it| self.ends_ours(it));
         lost.or(is_outrun.then_some(Health::InDoubt))
     }
 
@@ -179,11 +179,11 @@ impl<P> Hold<P> {
             Input::Release => self.claims = self.claims.saturating_sub(1),
             Input::Check => {}
             Input::Cached(reference) => self.cached = Some(reference),
-            Input::Gone(uid) => {
+            Input::Gone(gone) => {
                 self.cached = None;
                 // The cache can be quicker than the answer that tells us the reference's UID.
-                if self.wrote(&uid) || matches!(self.step, Step::Doing(Stage::Publish)) {
-                    self.vanished = Some(uid);
+                if self.ends_ours(&gone) || matches!(self.step, Step::Doing(Stage::Publish)) {
+                    self.vanished = Some(gone);
                 }
             }
             Input::Reply(reply) => return self.take_reply(reply),
@@ -201,7 +201,7 @@ impl<P> Hold<P> {
 
     fn take_reply(&mut self, reply: Reply<P>) -> Option<Effect<P>> {
         use Stage::{Check, Look, Publish};
-        let vanished = self.vanished.take().is_some_and(|uid| self.wrote(&uid));
+        let vanished = self.vanished.take().is_some_and(|it| self.ends_ours(&it));
         match (std::mem::replace(&mut self.step, Step::Idle), reply) {
             (Step::Releasing(_), Reply::Failed) => self.pause(Publish),
             (Step::Releasing(tried), _) => {
@@ -232,8 +232,10 @@ impl<P> Hold<P> {
         }
     }
 
-    fn wrote(&self, uid: &Uid) -> bool {
-        (self.written.as_ref()).is_some_and(|at| at.uid.as_ref() == Some(uid))
+    /// Whether `gone` is the reference that we wrote, or one that a late create put in its place.
+    fn ends_ours(&self, gone: &Preconditions) -> bool {
+        (self.written.as_ref())
+            .is_some_and(|ours| ours.uid == gone.uid || ours.version < gone.version)
     }
 
     fn start(&mut self, stage: Stage) -> Option<Effect<P>> {
@@ -264,5 +266,31 @@ impl<P> Hold<P> {
     fn send(&mut self, stage: Stage, request: Request) -> Option<Effect<P>> {
         self.step = Step::Doing(stage);
         Some(Effect::Send(request))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Version;
+
+    /// Whether a guard is granted, if our reference is at version 5 and another goes during the look.
+    fn grants_after_the_end_of(version: u64) -> bool {
+        let at = |n| Preconditions::new(Uid::from_number(n), Version::from_number(n));
+        let (mut holder, mut effects) = (Holder::default(), Vec::new());
+        for input in [
+            Input::Acquire,
+            Input::Reply(Reply::Reference(at(5))),
+            Input::Gone(at(version)),
+            Input::Reply(Reply::Unmarked(Uid::from_number(1), ())),
+        ] {
+            holder.handle(Time::UNIX_EPOCH, ((), input), &mut effects);
+        }
+        effects.contains(&((), Effect::Grant(())))
+    }
+
+    #[test]
+    fn only_the_end_of_an_earlier_reference_leaves_ours_standing() {
+        assert_eq!([4, 5, 6].map(grants_after_the_end_of), [true, false, false]);
     }
 }

@@ -168,7 +168,12 @@ impl Identity {
                 Input::Cached(Preconditions::unchanged(new)),
             ))
         };
-        let gone = |old: &R| Some((self.own_target(old)?, Input::Gone(old.uid())));
+        let gone = |old: &R| {
+            Some((
+                self.own_target(old)?,
+                Input::Gone(Preconditions::unchanged(old)),
+            ))
+        };
         new.and_then(cached).or_else(|| old.and_then(gone))
     }
 }

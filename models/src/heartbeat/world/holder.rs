@@ -1,11 +1,13 @@
 //! The production holder, wired to the world as its driver wires it to a backend.
 
+use std::collections::BTreeMap;
+
 use smallvec::SmallVec;
-use tenure::Uid;
 use tenure::backend::server::Stored;
 use tenure::heartbeat::Health;
 use tenure::heartbeat::machine::holder::{Effect, Holder, Input, Reply, Request};
 use tenure::machine::{Machine, Time, Visit};
+use tenure::{Uid, Version};
 
 use super::Call;
 use super::server::{IDENTITIES, compact, expand_reference};
@@ -20,6 +22,8 @@ pub(in crate::heartbeat) struct HolderProcess {
     pub(in crate::heartbeat) machine: Holder<Key, Uid>,
     /// Of the references under its name.
     pub(in crate::heartbeat) cache: Cache<(u8, Key), Reference>,
+    /// The version of each that the cache last showed, where their order is kept.
+    shown: BTreeMap<Key, Version>,
     pub(in crate::heartbeat) paused: SmallVec<[Key; 4]>,
     /// Its Pod is gone, and it never returns.
     pub(super) dead: bool,
@@ -48,13 +52,20 @@ impl Heartbeat {
         for event in process.cache.show(&slot, skip).into_iter().flatten() {
             world.say(self.holder(index), |_| self.cached_in_words(key, &event));
             let (old, new) = match event {
-                cache::Event::Seen(reference) => (None, Some(reference)),
+                cache::Event::Seen(reference) => {
+                    if self.orders_versions() {
+                        let shown = &mut world.state.processes.holders[index].shown;
+                        shown.insert(key, reference.version.clone());
+                    }
+                    (None, Some(reference))
+                }
                 cache::Event::Gone(uid) => {
                     (world.state.callers[index].robbed.iter_mut())
                         .for_each(|(taken, told)| *told |= *taken == uid);
+                    let shown = &mut world.state.processes.holders[index].shown;
                     let last = Stored {
                         uid,
-                        version: Default::default(),
+                        version: shown.remove(&key).unwrap_or_default(),
                         deleting: false,
                         body: Reference {
                             names: Some(key),
