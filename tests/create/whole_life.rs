@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use tenure::backend::ErrorKind;
-use tenure::backend::memory::{Cluster, Fault};
+use tenure::backend::memory::{Cluster, Fault, Verb};
 use tenure::create::memory::{Call, Cloud};
 use tenure::create::*;
 use tenure::{Object, Resource};
@@ -48,6 +48,31 @@ async fn an_object_that_is_replaced_before_its_resource_shows_gets_no_second() {
     assert_eq!(rig.step("a").await.reason(), "Creating");
     rig.replace("a");
     assert_eq!(vec![rig.ready("a").await], rig.ids());
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_held_rejection_closes_its_own_attempt_and_no_other_of_that_number() {
+    for is_replaced in [false, true] {
+        let rig = Rig::new(Abilities::NONE);
+        rig.add("a", &[]);
+        rig.cloud.inject(Call::Create, 1, REFUSED);
+        let faults = rig.tables.faults();
+        faults.inject(Verb::Patch, 1, Fault::Delay(SECOND));
+        faults.inject(Verb::Patch, 1, REFUSED);
+        assert_eq!(rig.step("a").await.reason(), "Failed");
+        if is_replaced {
+            rig.replace("a");
+            rig.cloud.inject(Call::Create, 1, Fault::LoseReply);
+            rig.replica().step("a").await;
+        }
+        let state = rig.run_for("a", 10 * GRACE).await;
+        let expected = if is_replaced {
+            "UnknownOutcome"
+        } else {
+            "Ready"
+        };
+        assert_eq!((state.reason(), rig.ids().len()), (expected, 1));
+    }
 }
 
 #[tokio::test(start_paused = true)]

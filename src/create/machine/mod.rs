@@ -171,6 +171,8 @@ pub struct Holder<I> {
     pub passive: bool,
     /// Its record is of another account, which may yet be this one under another name.
     pub elsewhere: bool,
+    /// Its user has chosen a name, which each of its attempts uses.
+    pub chosen: bool,
     /// Its record and its external name give these.
     #[visit(skip)]
     pub names: Vec<I>,

@@ -128,6 +128,12 @@ impl<I: Eq> Sweep<I> {
                 Some((stamp, standing)) if is_heir => match standing {
                     _ if holder.paused => Reason::Paused,
                     Standing::Open if *stamp == self.stamp && is_untold => Reason::Adoptable,
+                    // A delete goes by name, so a late one would hit the next attempt's resource.
+                    Standing::Open | Standing::Closed
+                        if holder.chosen && is_untold && self.mark == Mark::Pending =>
+                    {
+                        Reason::Adoptable
+                    }
                     Standing::Inherited if *stamp == self.stamp => Reason::Unrecorded,
                     // An attempt ahead of the record means that the record was lost.
                     _ if !holder.is_bound() && self.stamp.attempt > stamp.attempt => {

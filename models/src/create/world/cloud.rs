@@ -23,6 +23,8 @@ pub struct Cloud {
     changed: Option<Time>,
     /// It has begun to refuse the first parameters.
     pub refuses: bool,
+    /// Faults have kept a tag on for a whole grace period, so by [`Assume::Untag`] removals go on failing.
+    pub keeps_tags: bool,
     /// Removing tags has begun to work.
     pub granted: bool,
 }
@@ -242,7 +244,9 @@ impl Cloud {
                     _ => Polled::Done,
                 });
             }
-            (Ask::Untag(..), _) if setting.untag == Untag::Refused && !self.granted => {
+            (Ask::Untag(..), _)
+                if (setting.untag == Untag::Refused || self.keeps_tags) && !self.granted =>
+            {
                 return Reply::Refused("not allowed");
             }
             (Ask::Untag(..), _) if setting.untag == Untag::Ignored && !self.granted => {}

@@ -350,6 +350,11 @@ impl Scenario for Setting {
         state.server.compact_oldest(excess);
         state.cloud.keep_within(self);
         state.remember();
+        let is_waived = state
+            .objects()
+            .any(|it| it.body.text.handover.as_deref() == Some("waived"));
+        state.cloud.keeps_tags |=
+            is_waived && self.untag == Untag::Works && self.rests_on(Assume::Untag);
         state.replicas.iter_mut().for_each(|it| it.tidy(self));
     }
 

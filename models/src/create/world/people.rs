@@ -7,7 +7,7 @@ use tenure::create::Policy;
 use tenure::create::machine::Health;
 
 use super::{Ask, CHOSEN_NAME, Call, Id, RECORD, Setting, World};
-use crate::create::spec::{Act, Assume, Object, Place, State};
+use crate::create::spec::{Act, Assume, Object, Place, State, holds};
 use crate::create::words;
 
 const CONFIRM: &str = "tenure.dev/confirm-absent";
@@ -193,15 +193,17 @@ fn forsake(setting: &Setting, world: &mut World) {
     let is_sending = is_sending(world);
     let state = &mut world.state;
     state.hasty |= is_sending || state.cloud.lags();
-    let life = state.first().map(|it| it.body.life);
-    for resource in state
-        .cloud
-        .resources
-        .iter_mut()
-        .filter(|it| it.life == life && it.exists)
-    {
-        resource.forsaken = true;
-        resource.retained &= resource.told || !setting.assumes(Assume::Orphan);
+    let Some(first) = state.first().cloned() else {
+        return;
+    };
+    let life = Some(first.body.life);
+    for resource in state.cloud.resources.iter_mut().filter(|it| it.exists) {
+        if resource.life == life {
+            resource.forsaken = true;
+            resource.retained &= resource.told || !setting.assumes(Assume::Orphan);
+        } else if setting.can(&[Act::Clone]) && holds(&first, resource) {
+            (resource.forsaken, resource.stood_in_for) = (true, life);
+        }
     }
 }
 

@@ -86,8 +86,7 @@ impl Pass<'_> {
                     }
                     Some(_) if view.destroys(&bound) => view.wait(),
                     Some(sight) if view.deleting && sight.stamp().is_some() => {
-                        let untag = Effect::Untag(id, Removal::Retain);
-                        (Step::Ending(Outcome::Deleting), untag)
+                        view.end_with(Effect::Untag(id, Removal::Retain))
                     }
                     Some(_) if view.deleting => view.release(),
                     Some(sight) => self.seen(look, bound, sight, awaited),
@@ -209,17 +208,15 @@ impl Pass<'_> {
         if (sights.iter()).any(|it| it.id == bound.id && it.is_for(&stamp.uid)) {
             return view.wait();
         }
-        let others = sights.iter().filter(|it| it.is_for(&stamp.uid));
-        let mut requests = others.filter_map(|it| match it.mark()? {
-            Mark::Pending if it.stamp() == Some(stamp) => {
-                Some(Effect::Untag(it.id.clone(), Removal::Doom))
+        let is_left = |it: &&Sight<I>| match it.mark() {
+            Some(Mark::Pending) => it.stamp() == Some(stamp),
+            mark => mark == Some(Mark::Doomed) && it.is_for(&stamp.uid),
+        };
+        match sights.iter().find(is_left) {
+            Some(it) if it.mark() == Some(Mark::Pending) => {
+                (Step::Dooming(look, it.id.clone()), Effect::Reread)
             }
-            Mark::Doomed => Some(Effect::DeleteDuplicate(it.id.clone())),
-            _ => None,
-        });
-        match requests.next() {
-            Some(request) if view.deleting => (Step::Ending(Outcome::Deleting), request),
-            Some(request) => (Step::Ending(Outcome::Creating), request),
+            Some(it) => view.end_with(Effect::DeleteDuplicate(it.id.clone())),
             None => self.gone(look, bound),
         }
     }
@@ -248,6 +245,19 @@ impl<I, P> Look<I, P> {
     }
 }
 
+impl<I: PartialEq, P: PartialEq> Look<I, P> {
+    /// Once the record has gone, a replaced or restored object may use its stamp again. So the
+    /// resource is a duplicate only if the record has outlasted the look that showed it.
+    pub(super) fn doom(self, id: I, current: Option<View<I, P>>) -> Next<I, P> {
+        match current {
+            Some(it) if it.uid == self.view.uid && it.record == self.view.record => {
+                it.end_with(Effect::Untag(id, Removal::Doom))
+            }
+            _ => done(Outcome::Stale),
+        }
+    }
+}
+
 impl<I, P> View<I, P> {
     /// Whether the resource goes with the object, or has failed and makes way for another.
     fn destroys(&self, bound: &Bound<I>) -> bool {
@@ -255,6 +265,10 @@ impl<I, P> View<I, P> {
             true => self.policy == Policy::Manage,
             false => bound.condemned && !bound.handover.is_over(),
         }
+    }
+
+    fn end_with(&self, request: Effect<I, P>) -> Next<I, P> {
+        (Step::Ending(self.waiting()), request)
     }
 
     fn condemn(&self, bound: Bound<I>) -> Next<I, P> {

@@ -47,6 +47,8 @@ pub struct Reply<I> {
     /// `None` for the rejection of an attempt's first send.
     #[visit(skip)]
     made: Option<Made<I>>,
+    /// When the rejected send's intent was recorded.
+    rejected: Option<Time>,
 }
 
 /// What the pass is waiting for.
@@ -67,6 +69,8 @@ enum Step<I, P> {
     Counting(Look<I, P>, Option<Sight<I>>),
     /// A request about the recorded resource.
     Holding(Look<I, P>, holding::Awaited),
+    /// The object, read again before this duplicate of its resource is doomed.
+    Dooming(Look<I, P>, #[visit(skip)] I),
     Observing(#[visit(skip)] I),
     /// A last request. If it succeeds, the pass has this outcome.
     Ending(Outcome<I>),
@@ -151,6 +155,7 @@ impl<I: Clone + Eq, P: Clone + PartialEq> Reconciler<I, P> {
                 pass.counted(look, sight, &holders)
             }
             (Step::Holding(look, awaited), input) => pass.resume(look, awaited, input),
+            (Step::Dooming(look, id), Input::Current(current)) => look.doom(id, current),
             (Step::Observing(id), Input::Seen(None)) => {
                 done(Outcome::Halted(Stop::Missing(id), Attempt::default()))
             }
@@ -195,7 +200,15 @@ impl<I: Clone + Eq, P: Clone + PartialEq> Reconciler<I, P> {
         };
         let stage = (made.clone().map(bound)).map_or(Stage::Closed, Stage::Bound);
         let stamp = open.stamp.clone();
-        self.memory.reply = Some(Reply { stamp, made });
+        let rejected = match &open.stage {
+            Stage::Open(open) if made.is_none() => Some(open.at),
+            _ => None,
+        };
+        self.memory.reply = Some(Reply {
+            stamp,
+            made,
+            rejected,
+        });
         let write = Effect::Write(unchanged, Record { stage, ..open });
         (Step::Recording, write)
     }
@@ -235,12 +248,16 @@ impl Pass<'_> {
 
 impl<I> Reply<I> {
     /// Only the open attempt takes a resource, and a rejection closes it only after a sole send.
+    ///
+    /// A replace numbers the attempts afresh, so the open one may be another replica's, and only its
+    /// time tells. Where a look at the provider can settle the attempt, that is not relied on.
     fn settles<P>(&self, view: &View<I, P>) -> bool {
         let Stage::Open(open) = &view.record.stage else {
             return false;
         };
         let is_its_own = self.stamp == view.record.stamp && !view.inherited;
-        is_its_own && (self.made.is_some() || open.sends == 1)
+        let closes = self.rejected == Some(open.at) && open.sends == 1 && !view.can_find();
+        is_its_own && (self.made.is_some() || closes)
     }
 }
 
@@ -266,11 +283,15 @@ impl<I, P> View<I, P> {
         self.abilities.tags || self.abilities.name
     }
 
-    fn wait(&self) -> Next<I, P> {
-        done(match self.deleting {
+    fn waiting(&self) -> Outcome<I> {
+        match self.deleting {
             true => Outcome::Deleting,
             false => Outcome::Creating,
-        })
+        }
+    }
+
+    fn wait(&self) -> Next<I, P> {
+        done(self.waiting())
     }
 
     fn halt(&self, stop: Stop<I>) -> Next<I, P> {

@@ -54,6 +54,11 @@ impl Pass<'_> {
         let leftover = sights.iter().find(|sight| !sight.is_for(uid));
         let leftover = leftover.map(|sight| sight.id.clone());
 
+        // No attempt can succeed while our own resource has the chosen name.
+        let in_the_way = sights.iter().find(|it| it.is_for(uid));
+        let is_blocked = is_open && view.record.chosen && look.conclusive && !view.deleting;
+        let in_the_way = in_the_way.filter(|_| is_blocked).cloned();
+
         // What an earlier attempt made was given up. A later one means that the record was lost.
         let rank = |it: &Sight<I>| {
             (
@@ -78,12 +83,16 @@ impl Pass<'_> {
         let is_this_attempt = |sight: &Sight<I>| sight.stamp() == Some(&view.record.stamp);
         let named = sights.iter().find(|it| view.named.as_ref() == Some(&it.id));
         match (named.map_or(&sights[..], std::slice::from_ref), leftover) {
+            // A lagging read may show a resource that is gone, and hide the last send's.
+            ([one, ..], _) if !is_this_attempt(one) && !look.conclusive => view.wait(),
+            ([_, ..], _) if self.may_yet_replay(view) => view.wait(),
             ([one, ..], _) if is_this_attempt(one) && one.mark() == Some(Mark::Pending) => {
                 bind(one, Handover::Due)
             }
             ([one], _) if is_this_attempt(one) => bind(one, Handover::Inherited),
             ([one], _) => look.count(Some(one.clone())),
             ([one, other, ..], _) => view.halt(Stop::Ambiguous(one.id.clone(), other.id.clone())),
+            ([], _) if in_the_way.is_some() => look.count(in_the_way),
             ([], Some(id)) if is_new => view.halt(Stop::Leftover(id)),
             ([], _) if has_sent && !is_open && !view.finalizer => done(Outcome::Stale),
             ([], _) => match swept {
@@ -91,6 +100,12 @@ impl Pass<'_> {
                 None => self.nothing_found(look),
             },
         }
+    }
+
+    /// Whether a replay can still make another resource. Binding would forget that.
+    fn may_yet_replay<I, P>(self, view: &View<I, P>) -> bool {
+        let is_due = |open: &Open<P>| open.sends > 1 && self.now.since(open.at) < self.rules.flight;
+        !view.abilities.token && matches!(&view.record.stage, Stage::Open(open) if is_due(open))
     }
 
     /// No resource shows, or the provider has no way to show one.

@@ -31,6 +31,7 @@ impl Wire {
             namesake: false,
             passive: false,
             elsewhere: false,
+            chosen: false,
             names: Vec::new(),
             standing: None,
         }
@@ -47,7 +48,7 @@ impl Wire {
         let mut is_managing = false;
         if let Some(document) = document {
             is_managing = document.uid == holder.uid;
-            stamp = document.stamp();
+            (stamp, holder.chosen) = (document.stamp(), document.chosen);
             match &document.stage {
                 StoredStage::Closed => is_managing = false,
                 StoredStage::Open { .. } if is_managing => standing = Standing::Open,

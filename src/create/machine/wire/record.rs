@@ -35,7 +35,7 @@ pub(super) struct Document {
     #[serde(default, skip_serializing_if = "is_default")]
     origin: Option<Uid>,
     #[serde(default, skip_serializing_if = "is_default")]
-    chosen: bool,
+    pub(super) chosen: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     given_up: u8,
     #[serde(flatten)]
