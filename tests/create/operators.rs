@@ -121,6 +121,37 @@ async fn a_chosen_name_or_prefix_survives_a_restart_during_the_create() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn an_object_that_is_replaced_too_early_takes_back_the_resource_that_has_its_chosen_name() {
+    let mut rig = Rig::new(NAME.with_tags());
+    rig.wish = |it| it.named("orders");
+    rig.cloud.set_lag(GRACE / 2);
+    rig.add("a", &[]);
+    assert_eq!(rig.step("a").await.reason(), "Creating");
+    rig.replace("a");
+    let refused = Fault::Reject(ErrorKind::Forbidden);
+    rig.cloud.inject(Call::Create, 1, refused);
+    let id = rig.replica().ready("a").await;
+    assert_eq!((id.as_str(), rig.ids().len()), ("orders", 1));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_copy_of_a_lost_resource_does_not_pass_for_the_one_with_the_chosen_name() {
+    let config = Config::default().with_on_missing(OnMissing::Recreate);
+    let mut rig = Rig::configured(NAME.with_tags(), config);
+    rig.wish = |it| it.named("orders");
+    rig.add("a", &[]);
+    let id = rig.ready("a").await;
+    let tags = rig.cloud.resources().remove(0).tags;
+    let copy = rig.cloud.insert_named("a-copy", tags, "data".into());
+    rig.cloud.remove(&id);
+    rig.cloud.inject(Call::Create, 1, Fault::LoseRequest);
+    rig.run_for("a", 20 * GRACE).await;
+    assert_eq!(rig.ready("a").await, id);
+    rig.finalize("a").await;
+    assert_eq!(rig.ids(), Vec::from_iter(copy));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_strangers_resource_of_the_chosen_name_is_neither_adopted_nor_deleted() {
     for (was_ours, is_replaced) in [(false, false), (true, false), (true, true)] {
         let mut rig = Rig::new(NAME.with_tags());

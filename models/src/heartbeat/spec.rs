@@ -136,6 +136,7 @@ pub(super) fn assumptions(setup: &Setup) -> Vec<String> {
         (ours && !strangers, "A holder's timer does not fire; a second acquire does the same"),
         (ours && strangers && setup.delays.is_some(), "A holder checks once a tick, and its requests and pauses end within that tick"),
         (ours && !setup.orders_versions(), "A deleted reference's version has no order, as on an aggregated server"),
+        (ours && setup.orders_versions(), "The references' versions are ordered, as on kube-apiserver"),
         (setup.operator.is_none(), "A list shows one moment, however many pages it has"),
         (setup.operator.is_none() && !setup.rate_limited, "A delete's turn comes at once, though it may then take any time"),
         (setup.rate_limited, "A tick is longer than a view stays fresh: the time of its lists, or 100 ms"),

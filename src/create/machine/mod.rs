@@ -115,6 +115,9 @@ pub struct View<I, P> {
     pub named: Option<I>,
     /// The external name is Crossplane's default, which does not say that a resource exists.
     pub named_by_default: bool,
+    /// The ID that the next send asks for, where the user chooses it.
+    #[visit(skip)]
+    pub chosen_id: Option<I>,
     /// A person's word that the current attempt has no resource.
     pub confirmed_absent: bool,
 }
@@ -171,7 +174,7 @@ pub struct Holder<I> {
     pub passive: bool,
     /// Its record is of another account, which may yet be this one under another name.
     pub elsewhere: bool,
-    /// Its user has chosen a name, which each of its attempts uses.
+    /// Its last attempt asked for a name that the user chose, as the next is likely to.
     pub chosen: bool,
     /// Its record and its external name give these.
     #[visit(skip)]

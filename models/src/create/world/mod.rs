@@ -246,9 +246,9 @@ impl Scenario for Setting {
         let (Call::Provider(ask) | Call::Sweep(_, ask)) = flight.call() else {
             return;
         };
-        // Each such read could start another resource, so they are counted.
-        let misleads =
-            !self.assumes(Assume::Lag) && self.on_missing == tenure::create::OnMissing::Recreate;
+        // Each such read could start another attempt, so they are counted.
+        let recreates = self.on_missing == tenure::create::OnMissing::Recreate;
+        let misleads = (recreates && !self.assumes(Assume::Lag)) || self.rejects_taken_names;
         for way in 1..world.state.cloud.ways(ask) {
             if misleads {
                 ways.fault(way)

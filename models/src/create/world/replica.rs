@@ -1,5 +1,7 @@
 //! A replica: it does for the production reconciler what the driver does.
 
+use std::time::Duration;
+
 use tenure::backend::server::Stored;
 use tenure::create::machine::reconcile::{Made, Memory, Outcome, Reconciler};
 use tenure::create::machine::{Record, Stage};
@@ -22,6 +24,8 @@ pub struct Replica {
     pub seen: Option<Stored<Object>>,
     /// Its last reconcile stopped with a message.
     pub halted: bool,
+    /// How often the object had been replaced or restored, at the send whose answer it awaits or holds.
+    sent_after: u8,
 }
 
 impl Replica {
@@ -31,6 +35,7 @@ impl Replica {
             machine: Reconciler::new(Memory::default()),
             seen: None,
             halted: false,
+            sent_after: 0,
         }
     }
 
@@ -43,6 +48,9 @@ impl Replica {
         let matters =
             |at: Time| setting.can(&[Act::Replace]) && NOW.since(at) < setting.rules().settling();
         self.machine.memory.sent.take_if(|(_, at)| !matters(*at));
+        if self.seen.is_none() && self.machine.memory.reply.is_none() {
+            self.sent_after = 0;
+        }
     }
 }
 
@@ -154,7 +162,15 @@ impl Setting {
             (Ok(Reply::Objects(objects)), _) => match objects.first() {
                 None => Input::Current(None),
                 Some(object) => match dialect.view(replica.seen.insert(object.clone())) {
-                    Ok(view) if object.body.decodes => Input::Current(Some(view)),
+                    Ok(mut view) if object.body.decodes => {
+                        // A tick is too coarse to show that another intent bears another time.
+                        if let Stage::Open(open) = &mut view.record.stage
+                            && object.body.returns != replica.sent_after
+                        {
+                            open.at = open.at + Duration::from_nanos(1);
+                        }
+                        Input::Current(Some(view))
+                    }
                     Ok(_) => return stop(world, actor, "the object does not decode"),
                     Err(problem) => return stop(world, actor, &problem),
                 },
@@ -179,6 +195,7 @@ impl Setting {
             {
                 Input::Rejected
             }
+            (Ok(Reply::InUse), _) if self.rejects_taken_names => Input::Rejected,
             _ => Input::Failed,
         };
         match input {
@@ -217,6 +234,9 @@ impl Setting {
                 .handle(&rules, NOW, Input::Written(seen.version.clone())),
             Effect::Create(..)
         );
+        if matches!(effect, Effect::Create(..)) {
+            replica.sent_after = seen.body.returns;
+        }
         let (place, intent) = (
             replica.place,
             (announces_send && self.assumes(Assume::Delay)).then_some(NOW),

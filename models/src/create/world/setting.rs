@@ -35,6 +35,8 @@ pub struct Setting {
     pub withholds: bool,
     /// The second object knows the one account by another name.
     pub aliased: bool,
+    /// "That name is in use" counts as a rejection, and not as an unknown outcome.
+    pub rejects_taken_names: bool,
     pub sweep: bool,
     pub deletes_unowned: bool,
 
@@ -112,6 +114,7 @@ impl Setting {
             needed: false,
             withholds: false,
             aliased: false,
+            rejects_taken_names: false,
             sweep: false,
             deletes_unowned: false,
             second: Second::Nobody,
@@ -286,6 +289,14 @@ impl Setting {
                 "a recorded resource is never recreated",
             ),
             (!self.lags, "reads do not lag"),
+            (
+                self.can(&[Act::Replace]),
+                "two intents of one object never bear the same nanosecond",
+            ),
+            (
+                self.rests_on(Assume::Untag) && self.untag == Untag::Works && self.faults.0 > 1,
+                "if faults keep a tag on for a whole grace period, the run ends within those two days",
+            ),
             (
                 !self.slow_sends && self.assumes(Assume::Delay),
                 "D is less than a tick",

@@ -103,7 +103,7 @@ impl Dialect {
 
     pub fn view(self, object: &Seen) -> Result<View<Id, u8>, String> {
         memo!((Dialect, Seen) => Result<View<Id, u8>, String>, (self, object.clone()), {
-            self.rights(&object.body).and_then(|rights| self.wire().view(&expand(object), rights))
+            self.rights(&object.body).and_then(|rights| self.wire().view(&expand(object), rights, &self.naming))
         })
     }
 

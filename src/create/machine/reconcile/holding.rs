@@ -250,7 +250,7 @@ impl<I: PartialEq, P: PartialEq> Look<I, P> {
     /// resource is a duplicate only if the record has outlasted the look that showed it.
     pub(super) fn doom(self, id: I, current: Option<View<I, P>>) -> Next<I, P> {
         match current {
-            Some(it) if it.uid == self.view.uid && it.record == self.view.record => {
+            Some(it) if it.uid == self.view.uid && it.record == self.view.record && !it.paused => {
                 it.end_with(Effect::Untag(id, Removal::Doom))
             }
             _ => done(Outcome::Stale),

@@ -248,15 +248,13 @@ impl Pass<'_> {
 
 impl<I> Reply<I> {
     /// Only the open attempt takes a resource, and a rejection closes it only after a sole send.
-    ///
-    /// A replace numbers the attempts afresh, so the open one may be another replica's, and only its
-    /// time tells. Where a look at the provider can settle the attempt, that is not relied on.
+    /// A replace numbers the attempts afresh, so only its time tells one from another replica's.
     fn settles<P>(&self, view: &View<I, P>) -> bool {
         let Stage::Open(open) = &view.record.stage else {
             return false;
         };
         let is_its_own = self.stamp == view.record.stamp && !view.inherited;
-        let closes = self.rejected == Some(open.at) && open.sends == 1 && !view.can_find();
+        let closes = self.rejected == Some(open.at) && open.sends == 1;
         is_its_own && (self.made.is_some() || closes)
     }
 }

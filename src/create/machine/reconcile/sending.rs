@@ -54,12 +54,9 @@ impl Pass<'_> {
         let leftover = sights.iter().find(|sight| !sight.is_for(uid));
         let leftover = leftover.map(|sight| sight.id.clone());
 
-        // No attempt can succeed while our own resource has the chosen name.
-        let in_the_way = sights.iter().find(|it| it.is_for(uid));
-        let is_blocked = is_open && view.record.chosen && look.conclusive && !view.deleting;
-        let in_the_way = in_the_way.filter(|_| is_blocked).cloned();
+        let in_the_way = sights.iter().find(|it| look.is_blocked_by(it)).cloned();
 
-        // What an earlier attempt made was given up. A later one means that the record was lost.
+        // Any other that an earlier attempt made was given up. A later one means that the record was lost.
         let rank = |it: &Sight<I>| {
             (
                 it.mark() == Some(Mark::Told),
@@ -102,7 +99,7 @@ impl Pass<'_> {
         }
     }
 
-    /// Whether a replay can still make another resource. Binding would forget that.
+    /// Whether a replay has yet to time out. Binding would start the grace period too soon for it.
     fn may_yet_replay<I, P>(self, view: &View<I, P>) -> bool {
         let is_due = |open: &Open<P>| open.sends > 1 && self.now.since(open.at) < self.rules.flight;
         !view.abilities.token && matches!(&view.record.stage, Stage::Open(open) if is_due(open))
@@ -199,6 +196,24 @@ impl Pass<'_> {
         };
         let if_refused = view.abilities.token.then_some(if_refused);
         send(view, open(0), if_refused, params)
+    }
+}
+
+impl<I: Eq, P> Look<I, P> {
+    /// Whether this resource of ours has the chosen name, so that no attempt can succeed.
+    fn is_blocked_by(&self, sight: &Sight<I>) -> bool {
+        let view = &self.view;
+        let has_the_name = match &view.chosen_id {
+            Some(id) => sight.id == *id,
+            // One that was handed over could as well be a copy, with somebody's data.
+            None => sight.mark() == Some(Mark::Pending),
+        };
+        let has_word = view.named.is_some() || view.confirmed_absent || view.deleting;
+        has_the_name
+            && sight.is_for(&view.record.stamp.uid)
+            && view.record.chosen
+            && self.conclusive
+            && !has_word
     }
 }
 

@@ -106,6 +106,7 @@ impl Wire {
         &self,
         object: &impl Object,
         rights: Rights,
+        naming: &Naming,
     ) -> Result<View<I, P>, String> {
         let (uid, version) = (object.uid(), object.version());
         if uid.is_empty() || version.is_empty() {
@@ -131,6 +132,7 @@ impl Wire {
             inherited: false,
             named: self.external_name(object).map(I::from),
             named_by_default: false,
+            chosen_id: None,
             confirmed_absent: false,
         };
         match self.document(object)? {
@@ -138,6 +140,11 @@ impl Wire {
             None => {
                 view.named_by_default = self.crossplane && crossplane::is_named_by_default(object);
             }
+        }
+        if self.abilities.name && matches!(naming, Naming::Chosen(_)) {
+            let stamp = &view.record.stamp;
+            let name = self.recorded_name(object, stamp);
+            view.chosen_id = Some(I::from(&name.unwrap_or_else(|| self.name(stamp, naming))));
         }
         let confirmed = object.annotation(&self.keys.confirm_absent);
         let confirmed = confirmed.and_then(|text| text.trim().parse().ok());
