@@ -44,11 +44,14 @@ pub struct Memory<I> {
 #[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
 pub struct Reply<I> {
     stamp: Stamp,
-    /// `None` for the rejection of an attempt's first send.
-    #[visit(skip)]
-    made: Option<Made<I>>,
-    /// When the rejected send's intent was recorded.
-    rejected: Option<Time>,
+    answer: Answer<I>,
+}
+
+#[derive(Clone, Debug, Eq, Hash, PartialEq, Visit)]
+enum Answer<I> {
+    Made(#[visit(skip)] Made<I>),
+    /// To an attempt's first send, whose intent was recorded at this time.
+    Rejected(Time),
 }
 
 /// What the pass is waiting for.
@@ -128,7 +131,7 @@ impl<I: Clone + Eq, P: Clone + PartialEq> Reconciler<I, P> {
                 (Step::Creating(send), create)
             }
             (Step::Creating(send), Input::Created(made)) => {
-                self.record(now, send.unchanged, send.intent, Some(made))
+                self.record(now, send.unchanged, send.intent, Answer::Made(made))
             }
             (Step::Creating(send), input @ (Input::Rejected | Input::Throttled)) => {
                 self.rejected(pass, send, input == Input::Throttled)
@@ -140,7 +143,7 @@ impl<I: Clone + Eq, P: Clone + PartialEq> Reconciler<I, P> {
             (Step::Recording, Input::Conflict) => reread(),
             (Step::Rereading, Input::Current(view)) => match (self.memory.reply.take(), view) {
                 (Some(reply), Some(view)) if reply.settles(&view) => {
-                    self.record(now, view.unchanged(), view.record, reply.made)
+                    self.record(now, view.unchanged(), view.record, reply.answer)
                 }
                 _ => done(Outcome::Stale),
             },
@@ -170,18 +173,20 @@ impl<I: Clone + Eq, P: Clone + PartialEq> Reconciler<I, P> {
     }
 
     fn rejected(&mut self, pass: Pass<'_>, send: Sending<I, P>, throttled: bool) -> Next<I, P> {
-        let is_first = matches!(&send.intent.stage, Stage::Open(open) if open.sends == 1);
-        match send.if_refused {
-            Some(record) if is_first || !throttled => {
-                self.memory.sent.take_if(|_| is_first);
-                (
-                    Step::Ending(Outcome::Advanced),
-                    Effect::Write(send.unchanged, record),
-                )
-            }
-            None if is_first => {
-                self.memory.sent = None;
-                self.record(pass.now, send.unchanged, send.intent, None)
+        let first_at = match &send.intent.stage {
+            Stage::Open(open) if open.sends == 1 => Some(open.at),
+            _ => None,
+        };
+        if first_at.is_some() {
+            self.memory.sent = None;
+        }
+        match (send.if_refused, first_at) {
+            (Some(record), _) if first_at.is_some() || !throttled => (
+                Step::Ending(Outcome::Advanced),
+                Effect::Write(send.unchanged, record),
+            ),
+            (None, Some(at)) => {
+                self.record(pass.now, send.unchanged, send.intent, Answer::Rejected(at))
             }
             _ => done(Outcome::Failed),
         }
@@ -192,23 +197,17 @@ impl<I: Clone + Eq, P: Clone + PartialEq> Reconciler<I, P> {
         now: Time,
         unchanged: Preconditions,
         open: Record<I, P>,
-        made: Option<Made<I>>,
+        answer: Answer<I>,
     ) -> Next<I, P> {
-        let bound = |Made { id, operation }| Bound {
-            operation,
-            ..Bound::new(id, now, Handover::Due)
+        let stage = match answer.clone() {
+            Answer::Made(Made { id, operation }) => Stage::Bound(Bound {
+                operation,
+                ..Bound::new(id, now, Handover::Due)
+            }),
+            Answer::Rejected(_) => Stage::Closed,
         };
-        let stage = (made.clone().map(bound)).map_or(Stage::Closed, Stage::Bound);
         let stamp = open.stamp.clone();
-        let rejected = match &open.stage {
-            Stage::Open(open) if made.is_none() => Some(open.at),
-            _ => None,
-        };
-        self.memory.reply = Some(Reply {
-            stamp,
-            made,
-            rejected,
-        });
+        self.memory.reply = Some(Reply { stamp, answer });
         let write = Effect::Write(unchanged, Record { stage, ..open });
         (Step::Recording, write)
     }
@@ -254,8 +253,10 @@ impl<I> Reply<I> {
             return false;
         };
         let is_its_own = self.stamp == view.record.stamp && !view.inherited;
-        let closes = self.rejected == Some(open.at) && open.sends == 1;
-        is_its_own && (self.made.is_some() || closes)
+        match self.answer {
+            Answer::Made(_) => is_its_own,
+            Answer::Rejected(at) => is_its_own && at == open.at && open.sends == 1,
+        }
     }
 }
 

@@ -132,7 +132,10 @@ impl Wire {
             inherited: false,
             named: self.external_name(object).map(I::from),
             named_by_default: false,
-            chosen_id: None,
+            chosen_id: match naming {
+                Naming::Chosen(name) if self.abilities.name => Some(I::from(name)),
+                _ => None,
+            },
             confirmed_absent: false,
         };
         match self.document(object)? {
@@ -140,11 +143,6 @@ impl Wire {
             None => {
                 view.named_by_default = self.crossplane && crossplane::is_named_by_default(object);
             }
-        }
-        if self.abilities.name && matches!(naming, Naming::Chosen(_)) {
-            let stamp = &view.record.stamp;
-            let name = self.recorded_name(object, stamp);
-            view.chosen_id = Some(I::from(&name.unwrap_or_else(|| self.name(stamp, naming))));
         }
         let confirmed = object.annotation(&self.keys.confirm_absent);
         let confirmed = confirmed.and_then(|text| text.trim().parse().ok());
@@ -203,6 +201,10 @@ impl Wire {
                 view.abilities.tags &= terms.style == self.style;
                 // A resource that has a chosen name may be a stranger's.
                 view.abilities.name &= !document.chosen;
+                // A replay keeps the name that its attempt began with.
+                if let (Some(id), Some(name)) = (&mut view.chosen_id, &terms.name) {
+                    *id = I::from(name);
+                }
                 view.confirmed_absent =
                     crossplane && object.annotation(crossplane::PENDING).is_none();
                 let frozen = [params].into_iter().chain(others);
